@@ -10,7 +10,7 @@ import typer.main
 from crew.cli.app import build
 from crew.cli.flags import Flags
 from crew.cli.overview import sections
-from crew.config.agents import AgentFile
+from crew.config.definitions.agents import AgentFile
 from crew.config.documents import section_in
 from crew.config.schemas import MODELS
 

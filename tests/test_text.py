@@ -77,7 +77,7 @@ def test_ordinary_code_is_left_alone(code):
 
 
 def test_crews_own_source_has_nothing_to_mask():
-    sources = (Path(__file__).parents[1] / "crew" / "workspace").glob("*.py")
+    sources = (Path(__file__).parents[1] / "crew" / "workspace").rglob("*.py")
     assert [path.name for path in sources if secret_spans(path.read_text())] == []
 
 

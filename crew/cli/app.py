@@ -17,7 +17,7 @@ import crew
 from crew.cli import commands, common
 from crew.cli.overview import Overview
 from crew.errors import CrewError, Stop
-from crew.garbage import collect_rarely
+from crew.gc_tuning import collect_rarely
 from crew.text import mask
 
 if TYPE_CHECKING:

@@ -37,7 +37,7 @@ def agents(root: Path) -> Iterable[str]:
 
 @_offering
 def plans(root: Path) -> Iterable[str]:
+    from crew.config.definitions.teams import saved_teams
     from crew.config.load import load
-    from crew.config.teams import saved_teams
 
     return saved_teams(load(root, lenient=True))

@@ -56,7 +56,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
             command(flags, **values)
         except Refused as error:
             if flags.summary and flags.summary.parent.is_dir():
-                from crew.cli.summary import write_refusal
+                from crew.cli.output.summary import write_refusal
 
                 write_refusal(flags.summary, error)
             raise

@@ -7,14 +7,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from crew.cli import common, summary, work
+from crew.cli import common, work
 from crew.cli.flags import Flags
-from crew.cli.project_text import described
+from crew.cli.output import summary
+from crew.cli.output.project_text import described
 from crew.config.load import Config
 from crew.errors import Refused
 from crew.journal import locks
 from crew.journal.request import Request
-from crew.workflows.project import actions, client
+from crew.workflows.project import actions, lifecycle
 from crew.workflows.project.overview import overview
 from crew.workflows.project.store import Store, current, required
 
@@ -42,10 +43,10 @@ def start(flags: Flags, brief: str | None, *, new: bool = False, yes: bool = Fal
     if store and new:
         if store.read().stage != "done":
             common.confirm("This folder's project is not finished, and cannot be taken up again. Begin another?", yes)
-        if folder := client.put_aside(store):
+        if folder := lifecycle.put_aside(store):
             common.tell(f"The earlier project's documents are in {folder}.")
     if store is None or new:
-        store = client.begin(config, request, text)
+        store = lifecycle.begin(config, request, text)
         request = store.journal.state(store.run).request
     elif text and store.read().stage == "interview" and not store.read().chats["ceo"]:
         actions.perform(store, "brief", {"text": text})
@@ -98,7 +99,7 @@ def act(flags: Flags, name: str, payload: str | None, *, yes: bool) -> NoReturn:
 def _drive(flags: Flags, store: Store, config: Config, request: Request) -> bool:
     """Whether this command was the driver. One is also started just to record new flags, or to check the set-up."""
     state = store.journal.state(store.run)
-    if not client.needed(store, anyway=request != state.request or not state.tasks or state.status == "refused"):
+    if not lifecycle.needed(store, anyway=request != state.request or not state.tasks or state.status == "refused"):
         if request.settings != state.request.settings:
             common.tell("The project is at work, so the flags are not used. `update-config` changes its settings.")
         return False
@@ -142,7 +143,7 @@ def demo(given: Flags) -> NoReturn:
     with staged(1.0 if flags.tui else 0.05, project_story.story, "jot", sample=None) as folder:
         common.tell(f"The model in this demo is scripted. The worktrees, checks, QA and commits are real.\nIn {folder}")
         config, request = _prepare(flags, None)
-        store = client.begin(config, replace(request, params={"scripted": True}))
+        store = lifecycle.begin(config, replace(request, params={"scripted": True}))
         request = store.journal.state(store.run).request
         for name, payload in project_story.CUSTOMER[: 1 if flags.tui else None]:
             common.tell(f"\n$ crew project action {name} {shlex.quote(json.dumps(payload)) * bool(payload)}".rstrip())

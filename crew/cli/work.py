@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from crew.cli import common, summary
+from crew.cli import common
 from crew.cli.flags import Flags
+from crew.cli.output import summary
 from crew.config import trust
 from crew.config.load import Config, load
 from crew.errors import Refused
@@ -116,7 +117,7 @@ def conclude(flags: Flags, state: RunState) -> NoReturn:
 
 
 def _here(flags: Flags, config: Config, request: Request, journal: Journal, name: str) -> RunState:
-    from crew.cli.progress import showing
+    from crew.cli.output.progress import showing
     from crew.workflows.driver import drive, log_events, open_run
 
     with ExitStack() as held:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from crew import paths
-from crew.config import documents, environment, layers, roster
+from crew.config import documents, environment, layers
 from crew.config import trust as trusting
-from crew.config.agents import ALIASES as ALIASES
-from crew.config.agents import Agent
+from crew.config.definitions import roster
+from crew.config.definitions.agents import ALIASES as ALIASES
+from crew.config.definitions.agents import Agent
 from crew.config.documents import Document, Keys
 from crew.config.merging import Merged, leaves
 from crew.config.references import settings_problems

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from crew import paths
-from crew.config.agents import Agent
+from crew.config.definitions.agents import Agent
 from crew.config.documents import dotted
 from crew.config.load import Config
 from crew.config.merging import leaves

@@ -6,8 +6,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from crew.config import fields, settings
-from crew.config.agents import AgentFile
-from crew.config.plans import Plan
+from crew.config.definitions.agents import AgentFile
+from crew.config.definitions.plans import Plan
 
 MODELS: dict[str, type[BaseModel]] = {"config": settings.Settings, "agent": AgentFile, "plan": Plan}
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from crew.config.agents import AgentFile
+from crew.config.definitions.agents import AgentFile
 from crew.config.fields import (
     AnyCaseEffort,
     Argv,

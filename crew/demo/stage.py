@@ -14,7 +14,7 @@ from crew.demo.script import Script
 from crew.demo.server import ScriptedServer
 from crew.demo.story import SAMPLE, story
 from crew.errors import Refused
-from crew.workspace.git import Git
+from crew.workspace.git.command import Git
 
 USERS_OWN = ("CREW_", "GIT_", "OPENAI_")
 """Variables that could change what the demo does, or hand it a key."""

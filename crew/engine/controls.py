@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Callable
 
-from crew.engine.changes import HEARTBEAT
+from crew.engine.delivery.apply import HEARTBEAT
 from crew.engine.run import POLL_SECONDS, Run
 from crew.journal import events as ev
 from crew.text import mask
 
 
-def obey(run: Run, halt: Callable[[], None]) -> None:
+def apply_controls(run: Run, halt: Callable[[], None]) -> None:
     for number, (kind, target, text) in run.journal.controls(run.id):
         task = run.state.tasks.get(target)
         if kind == "answer" and target in run.state.questions:
@@ -31,5 +31,5 @@ def obey(run: Run, halt: Callable[[], None]) -> None:
 async def listen(run: Run, halt: Callable[[], None]) -> None:
     while True:
         (run.folder / HEARTBEAT).touch()
-        obey(run, halt)
+        apply_controls(run, halt)
         await asyncio.sleep(POLL_SECONDS)

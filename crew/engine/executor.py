@@ -6,22 +6,22 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from crew.config.settings import Check
-from crew.engine.changes import hand_in
-from crew.engine.jobs import Attempt, Verdict, Work
-from crew.engine.permissions import check_shell
+from crew.engine.agents.permissions import check_shell
+from crew.engine.agents.turn import take_turn
+from crew.engine.delivery.apply import commit_work
+from crew.engine.jobs import Attempt, AttemptResult, CheckResult
 from crew.engine.run import Run
-from crew.engine.turns import take_turn
 from crew.journal import events as ev
 from crew.text import clip, listed
-from crew.workspace.checkout import Checkout
-from crew.workspace.dependencies import LOCK_FILES, relock_command
-from crew.workspace.merging import overlay, unresolved
-from crew.workspace.missing import missed_by
+from crew.workspace.git.merge import overlay, unresolved
+from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.worktrees.missing import missed_by
+from crew.workspace.worktrees.toolchains import LOCK_FILES, relock_command
 
 OUTPUT_LIMIT = 12_000
 
 
-def describe(failures: list[Verdict]) -> str:
+def describe(failures: list[CheckResult]) -> str:
     return "\n\n".join(f"`{failure.command}` failed:\n{failure.output.strip()}" for failure in failures)
 
 
@@ -30,7 +30,7 @@ class LocalExecutor:
         self._run = run
         self._exclusive = asyncio.Lock()
 
-    async def attempt(self, attempt: Attempt) -> Work:
+    async def attempt(self, attempt: Attempt) -> AttemptResult:
         if attempt.job.writes:
             return await self._write(attempt)
         async with self._run.pool.reading(attempt.base) as checkout:
@@ -40,25 +40,25 @@ class LocalExecutor:
             return work if verdict.passed else replace(work, error=describe([verdict]))
         return work
 
-    async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[Verdict]:
+    async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:
         async with self._run.pool.borrow(commit) as checkout:
             return [await self._judge(checkout, check, stage, again=check.run not in known_red) for check in checks]
 
     async def release(self, task: str, *, save: bool = False) -> None:
         await self._run.pool.release(f"{self._run.id}/{task}", save=save)
 
-    async def _write(self, attempt: Attempt) -> Work:
+    async def _write(self, attempt: Attempt) -> AttemptResult:
         run, job = self._run, attempt.job
         checkout = await run.pool.claim(f"{run.id}/{job.task}", attempt.base)
         locks = [path for path in attempt.conflicts if PurePosixPath(path).name in LOCK_FILES]
         if attempt.tree:
             await run.step(f"rebased/{job.task}/{job.turn}", lambda: self._rebase(checkout, attempt, locks))
         only_locks = locks and locks == attempt.conflicts
-        work = Work() if only_locks else await take_turn(run, job, checkout)
+        work = AttemptResult() if only_locks else await take_turn(run, job, checkout)
         if work.error:
             return work
         relocks = [await self._judge(checkout, Check(run=relock_command(lock)), "verify", job.task) for lock in locks]
-        base, commit = run.pool.base(checkout), await hand_in(run, job.task, checkout)
+        base, commit = run.pool.base(checkout), await commit_work(run, job.task, checkout)
         work = replace(work, base=base, commit=commit, files=list(await run.repo.changed(base, commit)))
         if attempt.conflicts and (marked := await unresolved(run.repo, commit, attempt.conflicts)):
             return replace(work, problem=f"Conflict markers are still in: {', '.join(marked)}")
@@ -82,7 +82,7 @@ class LocalExecutor:
 
     async def _judge(
         self, checkout: Checkout, check: Check, stage: str, task: str | None = None, *, again: bool = True
-    ) -> Verdict:
+    ) -> CheckResult:
         run, seconds, failed = self._run, 0.0, False
         run.emit(ev.CheckStarted(check.run, stage))
         async with self._exclusive if check.exclusive else nullcontext():
@@ -105,4 +105,4 @@ class LocalExecutor:
                 f"A check failed in a worktree, which lacks your ignored files: {listed(paths)}. "
                 "If it needs them, name them in workspace.copy or make them with workspace.setup."
             )
-        return Verdict(check.run, passed, output)
+        return CheckResult(check.run, passed, output)

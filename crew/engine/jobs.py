@@ -45,7 +45,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Work:
+class AttemptResult:
     text: str = ""
     submitted: Any = None
     error: str | None = None
@@ -58,14 +58,14 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     command: str
     passed: bool
     output: str
 
 
 @dataclass(frozen=True)
-class Bounce:
+class MergeRejection:
     """Why work did not land, and the tree in which its agent goes on."""
 
     base: str
@@ -75,9 +75,9 @@ class Bounce:
 
 
 class Executor(Protocol):
-    async def attempt(self, attempt: Attempt) -> Work: ...
+    async def attempt(self, attempt: Attempt) -> AttemptResult: ...
 
-    async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[Verdict]:
+    async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:
         """Run the checks on a commit. A failure is tried once more, unless its command is in `known_red`."""
 
     async def release(self, task: str, *, save: bool = False) -> None:

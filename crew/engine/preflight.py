@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Iterable
 
-from crew.config.plans import Task
-from crew.config.servers import load_servers
-from crew.config.skills import load_skills
-from crew.engine import attachments, tools
+from crew.config.definitions.plans import Task
+from crew.config.definitions.skills import load_skills
+from crew.config.mcp_servers import load_servers
+from crew.engine.agents import attachments, tools
 from crew.engine.run import NEEDS_GIT, Run
 from crew.errors import Refused, Stop
-from crew.runners import routing
-from crew.tools.registry import check_names
+from crew.runners.routing import router
+from crew.tools.core.registry import check_names
 from crew.workspace import sandbox
 
 
@@ -22,11 +22,11 @@ async def preflight(run: Run, roles: Iterable[Task], *, writes: bool) -> None:
         raise Refused(NEEDS_GIT)
     away = run.on_workers and run.request.workflow == "team"  # Workers have their own providers and sandbox.
     wanted = dict.fromkeys((role.agent, tuple(role.model), role.category) for role in roles if not away)
-    chains = [routing.chain(config, config.agent(name), model=model, category=kind) for name, model, kind in wanted]
+    chains = [router.chain(config, config.agent(name), model=model, category=kind) for name, model, kind in wanted]
     explicit_budget = "usd" in run.request.settings.get("budget", {})
     warnings = [*config.warnings, *load_skills(config).broken.values(), *load_servers(config).warnings]
     for chain in chains:
-        warnings += routing.preflight(config, chain, explicit_budget=explicit_budget)
+        warnings += router.preflight(config, chain, explicit_budget=explicit_budget)
     # `Run.guard` knows of no billed route until one has been paid.
     if run.settings.budget.usd == 0 and any(all(route.billing == "api" for route in chain) for chain in chains):
         raise Stop("The budget is $0, and the model is billed. To go on, give `crew resume` a larger --budget.")
@@ -38,5 +38,5 @@ async def preflight(run: Run, roles: Iterable[Task], *, writes: bool) -> None:
         )
     for warning in [*warnings, *(await run.repo.warnings() if writes else [])]:
         run.warn(warning)
-    asyncio.get_running_loop().run_in_executor(None, routing.warm, [chain[0] for chain in chains])
+    asyncio.get_running_loop().run_in_executor(None, router.warm, [chain[0] for chain in chains])
     await attachments.take_in(run)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from crew.config.load import Config
-from crew.engine.slots import Slots
+from crew.engine.scheduling.limiter import Limiter
 from crew.errors import Refused, Stop
 from crew.journal import events as ev
 from crew.journal import locks
@@ -17,13 +17,13 @@ from crew.journal.request import Request
 from crew.journal.state import RunState, TaskState
 from crew.journal.store import Journal
 from crew.text import mask
-from crew.workspace.checkout import Checkout, users_checkout
-from crew.workspace.repo import Repo
-from crew.workspace.worktrees import Pool
+from crew.workspace.git.repo import Repo
+from crew.workspace.worktrees.checkout import Checkout, users_checkout
+from crew.workspace.worktrees.pool import Pool
 
 if TYPE_CHECKING:
     from crew.engine.jobs import Executor
-    from crew.tools.base import Tool
+    from crew.tools.core.base import Tool
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class Run:
         self.settings = config.settings
         self.folder = journal.run_folder(state.id)
         self.found_repo: Repo | None = None
-        self.slots = Slots(self.settings.max_parallel)
+        self.slots = Limiter(self.settings.max_parallel)
         self.listeners: list[Callable[[ev.Event], None]] = []
         self.paused = False
         self.working: dict[str, asyncio.Future[Any]] = {}

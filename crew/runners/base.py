@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from crew.config.settings import Effort, Provider
-from crew.tools.base import Tool
-from crew.tools.context import Context
+from crew.tools.core.base import Tool
+from crew.tools.core.context import Context
 
 Fault = Literal["auth", "rate", "outage", "request", "agent"]
 

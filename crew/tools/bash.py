@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from crew.tools.base import Result, ToolError, tool
-from crew.tools.context import Context
-from crew.workspace.shell import Completed, Denied
+from crew.tools.core.base import Result, ToolError, tool
+from crew.tools.core.context import Context
+from crew.workspace.shell.shell import Completed, Denied
 
 LONGEST_SECONDS = 3600
 _BLOCKED = ("Read-only file system", "Operation not permitted", "EROFS")

@@ -1,26 +1,17 @@
 """What the user can do from the main screen. Keys, the palette, `/names` and the help screen all come from here."""
 
-import importlib
-import pkgutil
-from collections.abc import Iterator
-
-from crew.tui import extras
-from crew.tui.page import Action
-
-
-def _extras() -> Iterator[Action]:
-    for module in pkgutil.iter_modules(extras.__path__):
-        if not module.name.startswith("_"):
-            found = getattr(importlib.import_module(f"{extras.__name__}.{module.name}"), "ACTION", [])
-            yield from found if isinstance(found, list) else [found]
-
+from crew.tui.screens.page import Action
 
 ACTIONS = {
     action.name: action
     for action in [
         Action("crew", "Crew", "Switch between the conversation and the whole crew", "ctrl+g", shown=True),
-        Action("inbox", "Inbox", "Answer questions, permissions and plans", "ctrl+o", "crew.tui.inbox:Inbox", True),
-        Action("diff", "Review", "See the diff and checks; apply or undo", "ctrl+r", "crew.tui.review:Review", True),
+        Action(
+            "inbox", "Inbox", "Answer questions, permissions and plans", "ctrl+o", "crew.tui.screens.inbox:Inbox", True
+        ),
+        Action(
+            "diff", "Review", "See the diff and checks; apply or undo", "ctrl+r", "crew.tui.screens.review:Review", True
+        ),
         Action("runs", "Runs", "Open a past run or conversation", "ctrl+l", shown=True),
         Action("new", "New conversation", "Start afresh; a run at work carries on", "ctrl+n"),
         Action("agent", "Agent", "Choose who leads the next request", "f2"),
@@ -31,8 +22,18 @@ ACTIONS = {
         Action("resume", "Resume", "Carry on a stopped, waiting or failed run"),
         Action("trust", "Trust", "Read this project's crew files and trust them"),
         Action("theme", "Theme", "Switch between dark and light"),
-        Action("help", "Help", "List every key and command", "f1", "crew.tui.help:Help", True),
+        Action("help", "Help", "List every key and command", "f1", "crew.tui.screens.help:Help", True),
         Action("quit", "Quit", "Leave; a run at work can carry on", "ctrl+q"),
-        *_extras(),
+        Action(
+            "memory", "Memory", "Search, add and forget what agents remember", screen="crew.tui.screens.memory:Memories"
+        ),
+        Action(
+            "project",
+            "Project",
+            "Build a whole product, from an interview to its last phase",
+            key="f4",
+            screen="crew.tui.screens.project.page:ProjectPage",
+            workflow="project",
+        ),
     ]
 }

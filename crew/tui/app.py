@@ -24,11 +24,11 @@ from crew.journal.store import Journal
 from crew.text import clip, mask
 from crew.tui import setup
 from crew.tui.actions import ACTIONS
-from crew.tui.desk import Desk, Draft, opening
-from crew.tui.dialogs import Dialog
-from crew.tui.home import Home
-from crew.tui.look import DARK, LIGHT, Ink, clean, ink_for
-from crew.tui.page import Page
+from crew.tui.screens.dialogs import Dialog
+from crew.tui.screens.home import Home
+from crew.tui.screens.page import Page
+from crew.tui.session import Desk, Draft, opening
+from crew.tui.theme import DARK, LIGHT, Palette, clean, ink_for
 
 TICK_SECONDS = 0.025
 IDLE_TICK_SECONDS = 0.1
@@ -61,7 +61,7 @@ class CrewApp(App[None]):
         self.animation_level = "none"
 
     @property
-    def ink(self) -> Ink:
+    def ink(self) -> Palette:
         return ink_for(self.current_theme.dark)
 
     def get_default_screen(self) -> Screen[Any]:
@@ -171,11 +171,11 @@ class CrewApp(App[None]):
             self.attempt(self._start(draft))
 
     async def _start(self, draft: Draft) -> None:
-        from crew.tui import deeds
+        from crew.tui import handlers
 
         started = False
         try:
-            if (await self.survey()).untrusted and not await deeds.trust(self, ""):
+            if (await self.survey()).untrusted and not await handlers.trust(self, ""):
                 return
             if self.setup and self.setup.problem and not draft.text.startswith("/"):
                 raise Refused(self.setup.problem)
@@ -212,7 +212,7 @@ class CrewApp(App[None]):
             self.attempt(self._do(name, argument))
 
     async def _do(self, name: str, argument: str) -> None:
-        from crew.tui.deeds import DEEDS
+        from crew.tui.handlers import DEEDS
 
         if name in {"crew", "new", "runs", "attach"}:
             while len(self.screen_stack) > 1:

@@ -6,8 +6,8 @@ from crew.journal import display, locks
 from crew.journal import events as ev
 from crew.journal.state import RunState, TaskState
 from crew.journal.store import Journal
-from crew.tui.entries import Log
-from crew.tui.telling import Narrator, Teller
+from crew.tui.transcript.entries import Log
+from crew.tui.transcript.event_entries import Narrator, TranscriptBuilder
 
 BATCH = 500
 TAIL = 8000
@@ -37,7 +37,7 @@ class Feed:
     def __init__(self, journal: Journal, run: str, chat: Log | None = None) -> None:
         self.state = RunState(run)
         self.chat = chat or Log()
-        self.tails: dict[str, Teller] = {}
+        self.tails: dict[str, TranscriptBuilder] = {}
         """By task: those at work, and the last few that were."""
         self.doing: dict[str, str] = {}
         self.version = 0
@@ -76,7 +76,7 @@ class Feed:
         task = getattr(event, "task", None)
         match event:
             case ev.TaskMoved() if event.task not in self.tails:
-                self.tails[event.task] = Teller(Log(TAIL))
+                self.tails[event.task] = TranscriptBuilder(Log(TAIL))
             case ev.ToolCalled():
                 self.doing[event.task] = f"{event.tool} {display.subject(event)}"
             case ev.ToolReturned() if event.task in self.doing and self.state.tasks[event.task] is self.lead:

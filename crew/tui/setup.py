@@ -27,9 +27,9 @@ class Setup:
 
 
 def survey(root: Path, request: Request) -> Setup:
-    from crew.config.commands import list_commands
+    from crew.config.definitions.commands import list_commands
     from crew.config.load import load
-    from crew.runners import catalog, routing
+    from crew.runners.routing import catalog, router
 
     try:
         config = load(root, request.settings, trust=request.trust, lenient=True)
@@ -38,7 +38,7 @@ def survey(root: Path, request: Request) -> Setup:
     settings, model, problem = config.settings, "", ""
     lead = config.agents.get(request.agent or "captain") or next(iter(config.agents.values()))
     try:
-        routes = routing.chain(config, lead, model=settings.model if "model" in request.settings else ())
+        routes = router.chain(config, lead, model=settings.model if "model" in request.settings else ())
         model = str(next((route for route in routes if not route.problem), routes[0]))
         problem = str(routes[0].problem) if all(route.problem for route in routes) else ""
     except CrewError as error:
@@ -50,7 +50,7 @@ def survey(root: Path, request: Request) -> Setup:
     models = {}
     for name in dict.fromkeys(named):
         try:
-            route = routing.chain(config, lead, model=[name])[0]
+            route = router.chain(config, lead, model=[name])[0]
         except CrewError:
             continue
         if not route.problem:
@@ -69,7 +69,7 @@ def survey(root: Path, request: Request) -> Setup:
 
 
 def project_files(root: Path) -> list[str]:
-    from crew.workspace.git import Git, split
+    from crew.workspace.git.command import Git, split
 
     try:
         return split(Git(root)("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate"))

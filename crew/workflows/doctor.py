@@ -10,17 +10,19 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from crew.config.definitions.skills import check_agents, load_skills
 from crew.config.load import Config, load
-from crew.config.servers import load_servers
-from crew.config.skills import check_agents, load_skills
+from crew.config.mcp_servers import load_servers
 from crew.errors import CrewError, Refused, Stop
-from crew.runners import catalog, cli, routing
+from crew.runners import cli
 from crew.runners.base import Route
+from crew.runners.routing import catalog, router
 from crew.text import headline
-from crew.tools import programs
-from crew.workspace import environment, process, sandbox
-from crew.workspace.git import Git
-from crew.workspace.repo import open_repo
+from crew.tools.core import programs
+from crew.workspace import sandbox
+from crew.workspace.git.command import Git
+from crew.workspace.git.repo import open_repo
+from crew.workspace.shell import environment, process
 
 VERSION_SECONDS = 60
 BILLING = {"subscription": "subscription", "api": "billed per token", "local": "local"}
@@ -57,7 +59,7 @@ async def examine(root: Path) -> dict[str, list[Finding]]:
     if config.settings.permissions.shell in ("allow", "deny") and system[1].state == "problem":
         system[1] = replace(system[1], state="absent")
     agents, used = _agents(config)
-    names = routing.provider_names(config.settings)
+    names = router.provider_names(config.settings)
     providers = await asyncio.gather(*(_provider(config, name, name in used) for name in names))
     return {
         "system": [*system, _config(config), _checks(config), *await _workers(config)],
@@ -107,12 +109,12 @@ async def _workers(config: Config) -> list[Finding]:
 
     try:
         check_settings(settings.git_remote)
-        from crew.engine.remote.cluster import Cluster
-        from crew.engine.remote.logbook import Logbook
+        from crew.engine.remote.checkpoints import Checkpoints
+        from crew.engine.remote.temporal import Cluster
 
         await Cluster(settings).connect()
         if repo := await open_repo(config.root):
-            await Logbook(repo, str(settings.git_remote), "none").refs()
+            await Checkpoints(repo, str(settings.git_remote), "none").refs()
     except (CrewError, Stop) as error:
         return [Finding("workers", "problem", str(error))]
     return [Finding("workers", "ok", f"Temporal answers at {settings.temporal}")]
@@ -123,7 +125,7 @@ def _agents(config: Config) -> tuple[list[Finding], set[str]]:
     findings, used, writers = [], set[str](), list[str]()
     for agent in sorted(config.agents.values(), key=lambda agent: not agent.writes):
         try:
-            routes = routing.chain(config, agent, avoid_vendor_of=writers if "submit_review" in agent.tools else ())
+            routes = router.chain(config, agent, avoid_vendor_of=writers if "submit_review" in agent.tools else ())
         except Refused as error:
             findings.append(Finding(agent.name, "problem", str(error)))
             continue
@@ -141,7 +143,7 @@ def _agents(config: Config) -> tuple[list[Finding], set[str]]:
 
 async def _provider(config: Config, name: str, used: bool) -> Finding:
     try:
-        route = routing.named(config.settings, f"{name}/any")
+        route = router.named(config.settings, f"{name}/any")
     except Refused as error:
         return Finding(name, "problem", str(error))
     found = await (_cli(config, route) if catalog.is_cli(route) else _api(route, used))

@@ -11,9 +11,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from crew.config.load import Config
-from crew.engine import controls, learning
-from crew.engine.changes import Recorder
+from crew.engine import controls
+from crew.engine.agents import memory_hooks
 from crew.engine.concurrency import cancel
+from crew.engine.delivery.apply import Recorder
 from crew.engine.remote import executor_for
 from crew.engine.run import Run
 from crew.errors import CrewError, Refused, Stop
@@ -22,7 +23,7 @@ from crew.journal.request import Request
 from crew.journal.state import fold
 from crew.journal.store import Journal
 from crew.text import mask
-from crew.workspace.repo import open_repo
+from crew.workspace.git.repo import open_repo
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -44,7 +45,7 @@ def log_events(run: Run, path: Path) -> None:
 async def drive(run: Run, request: Request) -> None:
     """Afterwards `run.state` says how it ended."""
     loop = asyncio.get_running_loop()
-    run.listeners.append(lambda event: learning.after_task(run, event))
+    run.listeners.append(lambda event: memory_hooks.after_task(run, event))
     working = asyncio.ensure_future(_work(run, request, lambda: halt(3, "Stopped on request.")))
     halted: list[ev.RunEnded] = []
 
@@ -71,7 +72,7 @@ async def drive(run: Run, request: Request) -> None:
     except Exception as error:
         ending = ev.RunEnded("failed", 1, _report_bug(run, error))
     try:
-        learning.after_run(run, ending.status)
+        memory_hooks.after_run(run, ending.status)
         run.emit(ending)
     except sqlite3.OperationalError:
         run.state.apply(ending)
@@ -91,7 +92,7 @@ async def _work(run: Run, request: Request, halt: Callable[[], None]) -> ev.RunE
     await run.one(Recorder).recover()
     run.emit(ev.RunStarted(asdict(replace(request, prompt=mask(request.prompt))), run.settings.budget.model_dump()))
     run.executor = executor_for(run)
-    controls.obey(run, halt)
+    controls.apply_controls(run, halt)
     listening = asyncio.ensure_future(controls.listen(run, halt))
     try:
         async with run.cleanup:

@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from crew.garbage import collect_rarely
+from crew.gc_tuning import collect_rarely
 from crew.journal import events as ev
 from crew.journal.request import Request
 from crew.journal.store import Journal

@@ -4,28 +4,28 @@ import asyncio
 import itertools
 from dataclasses import replace
 
-from crew.config.plans import Task
-from crew.engine.advice import approve_weakened, hear
-from crew.engine.attachments import for_the_lead
-from crew.engine.audit import audit
-from crew.engine.build import building
-from crew.engine.changes import tell_left_out, without
-from crew.engine.checks import Checks, configured
-from crew.engine.delegation import handed_in
-from crew.engine.delivery import Outcome, announce, commit_if_asked
+from crew.config.definitions.plans import Task
+from crew.engine.agents.attachments import for_the_lead
+from crew.engine.agents.delegation import handed_in
+from crew.engine.agents.followups import hold_to_todos, last_words, open_todos
+from crew.engine.delivery.apply import revert, tell_left_out
+from crew.engine.delivery.deliver import Outcome, announce, commit_if_asked
 from crew.engine.executor import describe
-from crew.engine.followups import hold_to_todos, last_words, open_todos
 from crew.engine.jobs import Job
 from crew.engine.preflight import preflight
 from crew.engine.run import NEEDS_GIT, Run
-from crew.engine.tasks import PUT_RIGHT
+from crew.engine.scheduling.plan_run import building
+from crew.engine.scheduling.tasks import PUT_RIGHT
+from crew.engine.verify.audit import audit
+from crew.engine.verify.checks import Checks, configured
+from crew.engine.verify.review import approve_weakened, ask_agent
 from crew.errors import CrewError, Refused, Stop
 from crew.journal import events as ev
 from crew.journal import sessions
 from crew.journal.conversations import Conversation
 from crew.text import clip
 from crew.workflows.requests import heading
-from crew.workspace.snapshots import snapshot
+from crew.workspace.snapshots.snapshot import snapshot
 
 
 def lead_role(run: Run) -> Task:
@@ -123,7 +123,7 @@ async def _in_place(run: Run, job: Job) -> str:
 async def _until_checked(run: Run, job: Job) -> str:
     """One request of the user's, and the attempts to make its result pass."""
     limit, epoch = run.settings.max_attempts, run.state.failures
-    answer = (await hear(run, job, job.turn, job.prompt)).text
+    answer = (await ask_agent(run, job, job.turn, job.prompt)).text
     for number in itertools.count(1):
         turn = f"{job.turn}.{epoch}.{number}"
         if not (problem := await run.step(f"lead/problem/{turn}", lambda: _judge(run))):
@@ -133,14 +133,14 @@ async def _until_checked(run: Run, job: Job) -> str:
             raise CrewError(f"The result fails its checks.\n{clip(problem, 3000)}")
         run.emit(ev.TaskMoved(job.task, "working", number + 1))
         again = replace(job, media=[], escalate=number + 1 == limit)
-        answer = (await hear(run, again, turn, PUT_RIGHT.format(problem))).text
+        answer = (await ask_agent(run, again, turn, PUT_RIGHT.format(problem))).text
     return answer
 
 
 async def _outcome(run: Run) -> Outcome:
     """The user's tree as it is, against the same tree without the run's changes."""
     now = await snapshot(run.repo, run.checkout)
-    base = await without(run.repo, now, run.state.changes, lambda conflicts: None)
+    base = await revert(run.repo, now, run.state.changes, lambda conflicts: None)
     await run.repo.keep(f"{run.id}/lead/base", base)
     await run.repo.keep(f"{run.id}/lead/tip", now)
     return Outcome("lead", heading(run.request), run.checkout, base, now, applied=True)

@@ -5,20 +5,20 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from crew.config.plans import Task
+from crew.config.definitions.plans import Task
 from crew.config.settings import Check
-from crew.engine.advice import adviser, approve_weakened, bullets, objections, sections, shown_diff
-from crew.engine.audit import audit
-from crew.engine.build import Build, building
-from crew.engine.checks import Checks, configured
-from crew.engine.delivery import Outcome, keep_on_branch
+from crew.engine.agents.followups import close_to_notes
+from crew.engine.delivery.deliver import Outcome, keep_on_branch
+from crew.engine.delivery.merge_queue import MergeQueue
 from crew.engine.executor import describe
-from crew.engine.followups import close_to_notes
-from crew.engine.jobs import Job, Verdict
-from crew.engine.merge_queue import MergeQueue
+from crew.engine.jobs import CheckResult, Job
 from crew.engine.preflight import preflight
 from crew.engine.run import Run
-from crew.engine.tasks import Goal, perform
+from crew.engine.scheduling.plan_run import PlanRun, building
+from crew.engine.scheduling.tasks import Goal, perform
+from crew.engine.verify.audit import audit
+from crew.engine.verify.checks import Checks, configured
+from crew.engine.verify.review import adviser, approve_weakened, bullets, review_findings, sections, shown_diff
 from crew.errors import CrewError, Refused, Stop
 from crew.journal import events as ev
 from crew.journal import sessions
@@ -55,7 +55,7 @@ class Round:
     note: str = ""
     problem: str = ""
     """What keeps the goal from being met, as far as crew knows."""
-    verdicts: tuple[Verdict, ...] = ()
+    verdicts: tuple[CheckResult, ...] = ()
     evidence: tuple[str, ...] = ()
     done: bool = False
 
@@ -85,7 +85,7 @@ async def work(run: Run) -> str:
             if f"loop/{number}" not in run.state.saved:
                 _hold_limits(run, number - 1, moved, last)
             saved = await run.step(f"loop/{number}", partial(_round, build, number, last))
-            last = replace(Round(**saved), verdicts=tuple(Verdict(**verdict) for verdict in saved["verdicts"]))
+            last = replace(Round(**saved), verdicts=tuple(CheckResult(**verdict) for verdict in saved["verdicts"]))
             if last.tree not in trees or len(last.failing) < fewest:
                 moved = number
             trees.add(last.tree)
@@ -119,12 +119,12 @@ def _hold_limits(run: Run, rounds: int, moved: int, last: Round) -> None:
         raise Stop(f"The goal is not met after {plural(rounds, 'round')}. `crew resume` gives it up to {limit} more.")
 
 
-def _take(build: Build, last: Round) -> None:
+def _take(build: PlanRun, last: Round) -> None:
     outcome = build.outcome
     outcome.tip, outcome.verdicts, outcome.evidence = last.tip, list(last.verdicts), list(last.evidence)
 
 
-async def _round(build: Build, number: int, last: Round) -> dict[str, Any]:
+async def _round(build: PlanRun, number: int, last: Round) -> dict[str, Any]:
     run = build.run
     run.phase(f"round {number}")
     facts = sections(
@@ -169,7 +169,7 @@ def _lead(run: Run, number: int, prompt: str, *, writes: bool) -> Job:
     )
 
 
-async def _alone(build: Build, number: int, last: Round, facts: str) -> tuple[str, bool]:
+async def _alone(build: PlanRun, number: int, last: Round, facts: str) -> tuple[str, bool]:
     """The round's note, and whether it claims that the goal is met."""
     run = build.run
     job = replace(_lead(run, number, f"{ROUND.format(number)}\n\n{facts}", writes=True), tools=["finish"])
@@ -186,7 +186,7 @@ async def _alone(build: Build, number: int, last: Round, facts: str) -> tuple[st
     return (claim["summary"], True) if claim else (task.result or "", False)
 
 
-async def _planned(build: Build, number: int, last: Round, facts: str) -> tuple[str, bool]:
+async def _planned(build: PlanRun, number: int, last: Round, facts: str) -> tuple[str, bool]:
     """A plan of its own on the last checkpoint. Critic's approval of its result stands for `finish`."""
     run, key = build.run, f"round-{number}"
     checks = Checks(run, key, last.tip)
@@ -198,7 +198,7 @@ async def _planned(build: Build, number: int, last: Round, facts: str) -> tuple[
     try:
         async with run.pool.reading(last.tip) as checkout:
             outcome = Outcome(key, build.outcome.title, checkout, last.tip, last.tip, nested=True)
-            inner = Build(run, outcome, checks, queue, facts, None)
+            inner = PlanRun(run, outcome, checks, queue, facts, None)
             played = await plan_and_build(inner, _lead(run, number, facts, writes=False)), True
     except CrewError as error:
         if isinstance(error, Refused) or not any(name.startswith(f"{key}/plan/") for name in run.state.task_ids):
@@ -211,7 +211,7 @@ async def _planned(build: Build, number: int, last: Round, facts: str) -> tuple[
     return played
 
 
-async def _judge(build: Build, number: int, last: Round, claimed: bool) -> Round:
+async def _judge(build: PlanRun, number: int, last: Round, claimed: bool) -> Round:
     run, base, tip = build.run, build.outcome.base, build.queue.head
     # Not from the cache: a command such as a deployment's probe may come to pass on the same tree.
     verdicts = await run.executor.check(tip, build.checks.all, "final", last.failing) if build.checks.all else []
@@ -229,7 +229,7 @@ async def _judge(build: Build, number: int, last: Round, claimed: bool) -> Round
         critic = adviser(run, f"loop/review/{number}", "review", "critic", "Review the result")
         prompt = f"{REVIEW}\n\n{sections(goal=build.goal, diff=await shown_diff(run, base, tip))}"
         async with run.pool.reading(tip) as checkout:
-            if findings := await objections(run, critic, "0", prompt, checkout):
+            if findings := await review_findings(run, critic, "0", prompt, checkout):
                 return replace(result, problem=f"Critic does not agree that it is.\n{bullets(findings)}")
     return replace(result, done=True)
 

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from crew.config.plans import dump_plan
-from crew.engine.checks import Checks, configured
+from crew.config.definitions.plans import dump_plan
 from crew.engine.run import Run
+from crew.engine.verify.checks import Checks, configured
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.workflows.lead import lead_job
 from crew.workflows.planning import make_plan, prepare
 from crew.workflows.requests import title
-from crew.workspace.snapshots import snapshot
+from crew.workspace.snapshots.snapshot import snapshot
 
 
 async def work(run: Run) -> str:

@@ -9,18 +9,27 @@ from functools import partial
 
 import yaml
 
-from crew.config.plans import Plan, Task, dump_plan, parse_plan
-from crew.engine.advice import NothingHandedIn, adviser, bullets, hear, objections, opinion, sections, submission
-from crew.engine.checks import Checks
+from crew.config.definitions.plans import Plan, Task, dump_plan, parse_plan
 from crew.engine.concurrency import together
 from crew.engine.executor import describe
 from crew.engine.jobs import Job
 from crew.engine.preflight import preflight
 from crew.engine.run import Run
+from crew.engine.verify.checks import Checks
+from crew.engine.verify.review import (
+    NothingHandedIn,
+    adviser,
+    ask_agent,
+    bullets,
+    opinion,
+    review_findings,
+    sections,
+    submission,
+)
 from crew.errors import Refused
 from crew.workflows.lead import lead_role
-from crew.workspace.checkout import Checkout
-from crew.workspace.dependencies import venv_in
+from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.worktrees.toolchains import venv_in
 
 RESEARCH = """\
 This request will be planned by Strategist and built by others. Your part now is research; change nothing.
@@ -107,7 +116,7 @@ def _red_label(run: Run) -> str:
 
 
 async def _research(run: Run, key: str, lead: Job, goal: str, checkout: Checkout | None) -> str:
-    return (await hear(run, lead, f"{key}/research", f"{RESEARCH}\n\n{sections(request=goal)}", checkout)).text
+    return (await ask_agent(run, lead, f"{key}/research", f"{RESEARCH}\n\n{sections(request=goal)}", checkout)).text
 
 
 async def _assess(run: Run, key: str, goal: str, checkout: Checkout | None) -> str:
@@ -135,7 +144,7 @@ async def _review(
     }
     prompt = f"{REVIEW}\n\n{sections(**({} if number else facts), plan=dump_plan(plan))}"
     try:
-        return await objections(run, critic, str(number), prompt, checkout)
+        return await review_findings(run, critic, str(number), prompt, checkout)
     except NothingHandedIn as error:  # not even a rejection ends the run here
         run.warn(f"The plan has no review: {error}")
         return []

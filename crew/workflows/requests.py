@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from crew.config import commands, teams
+from crew.config.definitions import commands, teams
+from crew.config.definitions.plans import Plan
 from crew.config.load import Config
-from crew.config.plans import Plan
 from crew.errors import Refused
 from crew.journal import sessions
 from crew.journal.request import Request

@@ -1,10 +1,10 @@
 """Runs a plan that the user wrote."""
 
-from crew.config.plans import parse_plan
-from crew.engine.build import run_plan
-from crew.engine.graph import may_write
+from crew.config.definitions.plans import parse_plan
 from crew.engine.preflight import preflight
 from crew.engine.run import Run
+from crew.engine.scheduling.graph import may_write
+from crew.engine.scheduling.plan_run import run_plan
 from crew.journal import teams
 
 

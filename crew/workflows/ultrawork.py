@@ -4,22 +4,22 @@ import itertools
 from dataclasses import replace
 from functools import partial
 
-from crew.engine.advice import adviser, bullets, objections, opinion, sections, shown_diff
-from crew.engine.audit import Audit
-from crew.engine.build import Build, building
+from crew.engine.agents.memory_hooks import FIX_FINDING
 from crew.engine.concurrency import together
 from crew.engine.jobs import Job
-from crew.engine.learning import FIX_FINDING
 from crew.engine.run import Run
-from crew.engine.tasks import consult
-from crew.engine.verdicts import verdict
+from crew.engine.scheduling.plan_run import PlanRun, building
+from crew.engine.scheduling.tasks import consult
+from crew.engine.verify.audit import Audit
+from crew.engine.verify.review import adviser, bullets, opinion, review_findings, sections, shown_diff
+from crew.engine.verify.verdicts import verdict
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.text import clip
 from crew.workflows.lead import lead_job
 from crew.workflows.planning import make_plan, prepare
 from crew.workflows.requests import title
-from crew.workspace.checkout import Checkout
+from crew.workspace.worktrees.checkout import Checkout
 
 REVIEW = """\
 Review the finished work against the request and each requirement. Your folder holds the result. Approve if all are \
@@ -47,7 +47,7 @@ async def work(run: Run) -> str:
     return report.text or results
 
 
-async def plan_and_build(build: Build, lead: Job) -> str:
+async def plan_and_build(build: PlanRun, lead: Job) -> str:
     """Leaves a checked and reviewed result on the build's tip, and returns the tasks' reports."""
     run, key = build.run, build.outcome.key
     await build.checks.stop_if_red()
@@ -74,13 +74,13 @@ async def plan_and_build(build: Build, lead: Job) -> str:
     return results
 
 
-def _checks(build: Build) -> str:
+def _checks(build: PlanRun) -> str:
     outcome = build.outcome
     ran = [f"`{check.command}` {'passed' if check.passed else 'failed'}" for check in outcome.verdicts]
     return bullets([*(ran or ["No check ran."]), *outcome.evidence])
 
 
-async def _review(build: Build, turn: str, requirements: str, found: Audit, *, design: bool) -> list[list[str]]:
+async def _review(build: PlanRun, turn: str, requirements: str, found: Audit, *, design: bool) -> list[list[str]]:
     """Critic's findings, which must be fixed, and Sage's."""
     run, key, tip = build.run, build.outcome.key, build.queue.head
     diff = await shown_diff(run, build.outcome.base, tip)
@@ -94,7 +94,7 @@ async def _review(build: Build, turn: str, requirements: str, found: Audit, *, d
     )
     async with run.pool.reading(tip) as checkout:
         return await together(
-            objections(run, critic, turn, f"{REVIEW}\n\n{facts}", checkout),
+            review_findings(run, critic, turn, f"{REVIEW}\n\n{facts}", checkout),
             _design(run, key, sections(request=build.goal, diff=diff) if design else "", checkout),
         )
 

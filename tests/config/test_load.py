@@ -202,7 +202,8 @@ def test_instructions_follow_a_link_only_to_the_projects_markdown(root, target, 
 def test_loading_imports_nothing_heavy(root):
     code = """
 import pathlib, sys
-from crew.config import load, plans
+from crew.config import load
+from crew.config.definitions import plans
 plans.parse_plan({"tasks": [{"id": "a", "prompt": "b"}]}, load.load(pathlib.Path.cwd()))
 print({"networkx", "git", "rich"} & set(sys.modules))
 """

@@ -10,11 +10,11 @@ import pytest
 
 from crew.demo.server import Reply, call, steps
 from crew.journal.events import Said, Spent, ToolCalled, ToolReturned
-from crew.runners import fallback, gates
 from crew.runners.base import Turn
-from crew.runners.routing import chain
-from crew.tools.base import tool
-from crew.tools.context import Context
+from crew.runners.routing import fallback, rate_limits
+from crew.runners.routing.router import chain
+from crew.tools.core.base import tool
+from crew.tools.core.context import Context
 from tests.support import scratch
 from tests.support.providers import APIS, CLIS, offered, own_writes, play, runner
 from tests.support.turns import SYSTEM, in_order
@@ -81,7 +81,7 @@ def test_delegates_run_at_once_and_may_use_the_slot_of_the_agent_that_waits(kind
             """Asks another agent."""
             await asyncio.wait_for(both.wait(), 30)
             (route,) = chain(context.config, context.agent)
-            async with asyncio.timeout(30), gates.Slot(route):
+            async with asyncio.timeout(30), rate_limits.Slot(route):
                 return f"Did {prompt}."
 
         desk.seat.tools = [delegate]
@@ -171,7 +171,7 @@ def test_a_failure_is_named_for_what_it_is_without_retries_of_the_runners_own(ki
         (route,) = chain(context.config, context.agent)
         outcome = await fallback.attempt(route, Turn("one", SYSTEM, "Do it.", desk.seat.tools, context))
         assert (outcome.fault, outcome.text) == (fault, ""), outcome
-        assert gates.health(route).cause.fault == fault
+        assert rate_limits.health(route).cause.fault == fault
         assert len(desk.requests) <= (1 if kind in APIS else 2), outcome
         assert os.environ[scratch.KEY_VARIABLE] not in outcome.error
 

@@ -4,16 +4,16 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, field
 
-from crew.config.agents import Agent
+from crew.config.definitions.agents import Agent
 from crew.config.load import Config
 from crew.config.settings import Settings
 from crew.journal.conversations import Conversation
 from crew.journal.store import Journal
-from crew.tools.calls import call_tool
-from crew.tools.context import Context
-from crew.tools.registry import builtin, tools_for
-from crew.workspace.checkout import users_checkout
-from crew.workspace.shell import Shell
+from crew.tools.core.calls import call_tool
+from crew.tools.core.context import Context
+from crew.tools.core.registry import builtin, tools_for
+from crew.workspace.shell.shell import Shell
+from crew.workspace.worktrees.checkout import users_checkout
 
 
 @dataclass

@@ -7,8 +7,8 @@ from dataclasses import replace
 from crew.demo.server import ScriptedServer
 from crew.journal.conversations import Conversation
 from crew.runners.base import Turn
-from crew.runners.fallback import run_turn
-from crew.runners.routing import chain
+from crew.runners.routing.fallback import run_turn
+from crew.runners.routing.router import chain
 from tests.support.context import working
 
 SYSTEM = "You are Cadet, and do as asked."

@@ -13,8 +13,9 @@ from rich.cells import cell_len
 from textual.color import Color
 
 from crew.journal import events as ev
-from crew.tui import drawing, look
-from crew.tui.entries import Log
+from crew.tui import theme
+from crew.tui.transcript import render
+from crew.tui.transcript.entries import Log
 from tests.support import recording, scratch
 from tests.support.pilot import opened, piloted
 from tests.support.recording import Recording
@@ -105,7 +106,7 @@ def test_no_streamed_word_is_lost_or_drawn_past_the_edge(text, chunk, width):
     log = Log()
     for at in range(0, len(text), chunk):
         log.say(text[at : at + chunk])
-    lines = [line for entry in log.entries for line in drawing.draw(entry, width, look.ink_for(True))]
+    lines = [line for entry in log.entries for line in render.draw(entry, width, theme.ink_for(True))]
     drawn = ["".join(segment.text for segment in line) for line in lines]
     assert all(cell_len(line) <= width for line in drawn)
     prose = re.sub(r"(?m)```.*", "", text)
@@ -113,7 +114,7 @@ def test_no_streamed_word_is_lost_or_drawn_past_the_edge(text, chunk, width):
         assert prose.count(word) <= re.sub(r"[\s▌]", "", "".join(drawn)).count(word) <= text.count(word)
 
 
-@pytest.mark.parametrize("theme", [look.DARK, look.LIGHT], ids=lambda theme: theme.name)
+@pytest.mark.parametrize("theme", [theme.DARK, theme.LIGHT], ids=lambda theme: theme.name)
 def test_every_text_colour_meets_wcag_contrast(theme):
     def light(colour):
         parts = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in Color.parse(colour).normalized]
@@ -134,7 +135,7 @@ def test_nothing_heavy_loads_before_first_paint():
 
 @piloted
 async def test_a_key_pressed_twice_does_not_answer_the_next_question(repo, monkeypatch):
-    monkeypatch.setattr("crew.tui.inbox.SETTLE_SECONDS", 3600)
+    monkeypatch.setattr("crew.tui.screens.inbox.SETTLE_SECONDS", 3600)
     run = recording.midway(repo)
     async with opened(repo, run.run, leave_running=True) as user:
         await user.sees("2 in the inbox")

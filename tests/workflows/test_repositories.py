@@ -100,7 +100,7 @@ def test_a_slow_suite_holds_up_no_merge_and_still_decides_the_result(crew, repo,
 
     check = {"run": f"until test -e {home}/go; do sleep 0.1; done; test ! -e a.txt -o -e fix.txt", "when": when}
     model(cast({"Do a.": writer, "Do b.": [last, "Done."], "fails its checks": [write("fix.txt"), "Fixed."]}))
-    write_files(home, {"site/sitecustomize.py": "from crew.engine import checks\nchecks.SLOW_SECONDS = 0.1"})
+    write_files(home, {"site/sitecustomize.py": "from crew.engine.verify import checks\nchecks.SLOW_SECONDS = 0.1"})
     plan = plan_file(repo, "a", {"id": "b", "depends_on": "a"}, checks=[check])
     report = done(crew("team", "run", plan, "--json", env={"PYTHONPATH": home / "site"}))
     assert report["verified"] and [task["id"] for task in report["tasks"]] == ["a", "b", "fix-checks"]

@@ -1,6 +1,6 @@
 import pytest
 
-from crew.config.commands import list_commands
+from crew.config.definitions.commands import list_commands
 from crew.config.load import load
 from crew.demo.script import cast
 from crew.errors import Refused

@@ -34,8 +34,8 @@ def list_servers(
     import asyncio
     from dataclasses import asdict
 
-    from crew.config.servers import Server, load_servers
-    from crew.tools.servers.states import State, try_out
+    from crew.config.mcp_servers import Server, load_servers
+    from crew.tools.mcp.status import State, try_out
 
     config = _config()
     servers = load_servers(config)
@@ -79,8 +79,8 @@ def login(name: Name) -> None:
     """Sign in to a remote server with OAuth, in your browser."""
     import asyncio
 
-    from crew.config.servers import load_servers
-    from crew.tools.servers.states import log_in
+    from crew.config.mcp_servers import load_servers
+    from crew.tools.mcp.status import log_in
 
     config = _config()
     asyncio.run(log_in(config, load_servers(config).get(name)))
@@ -92,8 +92,8 @@ def logout(name: Name) -> None:
     """Revoke and forget a server's tokens."""
     import asyncio
 
-    from crew.config.servers import load_servers
-    from crew.tools.servers.states import log_out
+    from crew.config.mcp_servers import load_servers
+    from crew.tools.mcp.status import log_out
 
     asyncio.run(log_out(load_servers(_config()).get(name)))
     common.show(f"Signed out of {name}.")

@@ -32,7 +32,7 @@ def start(
 @project.command()
 def status(as_json: common.Json = False) -> None:
     """Show the stage, the phases, the spend and the inbox."""
-    from crew.cli.project_text import described
+    from crew.cli.output.project_text import described
     from crew.workflows.project.overview import overview
     from crew.workflows.project.store import required
 

@@ -17,13 +17,13 @@ def diff(
     """Show what a run changed, as a patch."""
     import asyncio
 
+    from crew.engine.delivery import results
     from crew.journal.store import Journal
-    from crew.workflows import aftercare
 
     journal = Journal(common.root())
     run = journal.find(name)
     options = ["--stat"] if stat else ["-p"] if sys.stdout.isatty() else ["-p", "--binary"]
-    patch = asyncio.run(aftercare.patch(common.root(), journal.state(run), *options))
+    patch = asyncio.run(results.patch(common.root(), journal.state(run), *options))
     if not patch:
         common.tell(f"Run {run} changed nothing.")
     elif sys.stdout.isatty():
@@ -45,16 +45,16 @@ def apply(
     """Merge a run's result into your files, as uncommitted edits."""
     import asyncio
 
+    from crew.engine.delivery import results
     from crew.journal.store import Journal
-    from crew.workflows import aftercare
 
     journal = Journal(common.root())
     state = journal.state(journal.find(name))
-    if state.status != "running" and not aftercare.is_finished(state):
+    if state.status != "running" and not results.is_finished(state):
         common.confirm(
             f"Run {state.id} ended as {state.status}, so its work is unfinished. Apply it all the same?", yes
         )
-    report = asyncio.run(aftercare.apply(common.root(), state.id, commit=commit))
+    report = asyncio.run(results.apply(common.root(), state.id, commit=commit))
     files = listed(report.files, 30)
     common.show(f"Applied run {state.id} to: {files}" if files else "Your files already have that change.")
     for note in report.notes:
@@ -66,11 +66,11 @@ def undo(name: common.RunName = None, yes: Annotated[bool, typer.Option("--yes",
     """Take back what a run changed, and keep your own edits. A second undo restores it."""
     import asyncio
 
+    from crew.engine.delivery import results
     from crew.journal.store import Journal
-    from crew.workflows import aftercare
 
     run = Journal(common.root()).find(name)
-    report = asyncio.run(aftercare.undo(common.root(), run))
+    report = asyncio.run(results.undo(common.root(), run))
     verb = "Restored" if report.applied else "Took back"
     common.show(f"{verb} the changes of run {run} in: {listed(report.files, 30) or 'no file'}")
     common.tell("\n".join([*report.notes, f"To reverse this: crew undo {run}"]))
@@ -87,8 +87,8 @@ def gc(
     """Free worktrees, caches, applied branches and old runs. Work that is not applied is kept."""
     import asyncio
 
+    from crew.engine.delivery.gc import collect
     from crew.journal.store import Journal
-    from crew.workflows.upkeep import collect
 
     unwanted = [Journal(common.root()).find(name) for name in discard or []]
     if unwanted:

@@ -110,7 +110,7 @@ def resume(
 @app.command()
 def commands(as_json: common.Json = False) -> None:
     """List the /commands that `crew run` and the terminal UI take."""
-    from crew.config.commands import layer, list_commands
+    from crew.config.definitions.commands import layer, list_commands
     from crew.config.load import load
 
     config = load(common.root(), lenient=True)

@@ -16,6 +16,6 @@ def serve(flags: Flags) -> None:
     if unfit := [f"--{name}" for name in ("json", "events", "summary", "tui") if getattr(flags, name)]:
         raise Refused(f"A server cannot use {' or '.join(unfit)}. `crew status` and `crew logs` show its runs.")
 
-    from crew.cli.server import serve
+    from crew.cli.mcp_server import serve
 
     serve(replace(flags, background=True, no_input=True))

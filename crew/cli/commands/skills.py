@@ -10,7 +10,7 @@ from crew.errors import CrewError, Refused
 from crew.text import headline
 
 if TYPE_CHECKING:
-    from crew.tools.skillset.sources import Fetched
+    from crew.skills.sources import Fetched
 
 app = typer.Typer()
 group = typer.Typer(help="Skills: know-how that agents load when a job calls for it.")
@@ -31,10 +31,10 @@ def list_skills(
     as_json: common.Json = False,
 ) -> None:
     """List the skills that agents can load here."""
+    from crew.config.definitions.skills import load_skills
     from crew.config.load import load
-    from crew.config.skills import load_skills
-    from crew.tools.skillset.installing import pin_of
-    from crew.tools.skillset.sources import CATALOG
+    from crew.skills.install import pin_of
+    from crew.skills.sources import CATALOG
 
     rows: list[dict[str, str | None]]
     if catalog:
@@ -68,14 +68,14 @@ def list_skills(
 
 
 def _install(fetched: "Fetched", into: Path, name: str, yes: bool, *, overwrite: bool = False) -> None:
-    from crew.tools.skillset import installing
+    from crew.skills import install
 
-    if servers := installing.servers(fetched):
+    if servers := install.servers(fetched):
         common.tell(f"{name} names MCP servers, which can run programs and read environment variables:\n{servers}")
         common.confirm("Install it?", yes)
-    folder = installing.install(fetched, into, name, overwrite=overwrite)
+    folder = install.install(fetched, into, name, overwrite=overwrite)
     common.show(f"{'Updated' if overwrite else 'Added'} {name} at commit {fetched.commit[:10]}, in {folder}")
-    for warning in installing.warnings(fetched):
+    for warning in install.warnings(fetched):
         common.tell(f"Warning: {warning}")
 
 
@@ -91,25 +91,25 @@ def add(
     yes: common.Yes = False,
 ) -> None:
     """Install a skill, pinned to the commit that is fetched."""
-    from crew.tools.skillset import installing
-    from crew.tools.skillset.sources import Origin, fetch, origin_of
+    from crew.skills import install
+    from crew.skills.sources import Origin, fetch, origin_of
 
-    into, origin = installing.home(common.root() if project else None), origin_of(source)
+    into, origin = install.home(common.root() if project else None), origin_of(source)
     fetched = fetch(Origin(origin.url, path or origin.path, ref or origin.ref))
-    _install(fetched, into, (name or installing.name_of(fetched)).lower(), yes)
+    _install(fetched, into, (name or install.name_of(fetched)).lower(), yes)
 
 
 def _own(name: str | None) -> list[Path]:
     """The folders of the skills in crew's own places, the project's first."""
     from crew.config import layers
-    from crew.tools.skillset.installing import home
+    from crew.skills.install import home
 
     folders = [folder for place in (home(common.root()), home()) for folder in layers.entries(place) if folder.is_dir()]
     if name is None:
         return folders
     if found := [folder for folder in folders if folder.name.lower() == name.lower()]:
         return found[:1]
-    from crew.config.skills import read_all
+    from crew.config.definitions.skills import read_all
 
     file = read_all(common.root()).get(name).file
     raise Refused(f"crew did not install {file.parent}. To switch it off, add skill:{name} to disabled_tools.")
@@ -124,12 +124,12 @@ def update(
     """Move skills to the newest commit of the branch that they came from."""
     from dataclasses import replace
 
-    from crew.tools.skillset import installing
-    from crew.tools.skillset.sources import fetch
+    from crew.skills import install
+    from crew.skills.sources import fetch
 
     if ref and not name:
         raise Refused("--ref is for one skill. Name it.")
-    pins = {folder: pin for folder in _own(name) if (pin := installing.pin_of(folder))}
+    pins = {folder: pin for folder in _own(name) if (pin := install.pin_of(folder))}
     if name and not pins:
         raise Refused(f"{name} did not come from `crew skills add`, so there is nowhere to update it from.")
     if not pins:
@@ -141,7 +141,7 @@ def update(
             if (fetched.commit, fetched.origin) == (pin.commit, pin.origin):
                 common.show(f"{folder.name} is up to date.")
                 continue
-            if installing.is_edited(folder):
+            if install.is_edited(folder):
                 common.confirm(f"{folder} has edits of yours. Overwrite them?", yes)
             _install(fetched, folder.parent, folder.name, yes, overwrite=True)
         except CrewError as error:
@@ -153,7 +153,7 @@ def update(
 @group.command()
 def remove(name: Annotated[str, typer.Argument(metavar="NAME")], yes: common.Yes = False) -> None:
     """Remove a skill from the project's .crew/skills, or else from yours."""
-    from crew.tools.skillset.installing import PIN, is_edited
+    from crew.skills.install import PIN, is_edited
     from crew.workspace import disk
 
     (folder,) = _own(name)

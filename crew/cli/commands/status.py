@@ -18,7 +18,7 @@ def status(
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many runs to list.")] = 20,
 ) -> None:
     """List the project's runs, or show one."""
-    from crew.cli import summary
+    from crew.cli.output import summary
     from crew.journal import display
     from crew.journal.store import Journal
 
@@ -57,7 +57,7 @@ def logs(
     json: Annotated[bool, typer.Option("--json", help="Print the events as JSON Lines.")] = False,
 ) -> None:
     """Print what a run's agents were told, said and did."""
-    from crew.cli.lines import transcript
+    from crew.cli.output.lines import transcript
     from crew.journal.store import Journal
 
     journal = Journal(common.root())

@@ -28,9 +28,9 @@ def create(
     """Check a plan file, and save it to run by its id."""
     from crew import paths
     from crew.config import documents, layers, trust
+    from crew.config.definitions.plans import load_plan
     from crew.config.fields import name_problem
     from crew.config.load import load
-    from crew.config.plans import load_plan
 
     config = load(common.root(), trust=True)  # nothing runs here
     plan, text = load_plan(file, config), documents.read_text(file)
@@ -57,7 +57,7 @@ def create(
 def run(flags: Flags, name: PlanName) -> None:
     """Run a plan as it is written."""
     from crew.cli import work
-    from crew.config.teams import find_plan
+    from crew.config.definitions.teams import find_plan
     from crew.workflows.requests import for_plan
 
     config, request = work.prepare(flags)
@@ -67,8 +67,8 @@ def run(flags: Flags, name: PlanName) -> None:
 @app.command("list")
 def list_(as_json: common.Json = False) -> None:
     """List the saved plans, and how each last ran."""
+    from crew.config.definitions.teams import load_team, saved_teams
     from crew.config.load import load
-    from crew.config.teams import load_team, saved_teams
     from crew.journal.store import Journal
     from crew.journal.teams import executions
 
@@ -101,19 +101,19 @@ def show(
     as_json: common.Json = False,
 ) -> None:
     """Draw a plan's graph."""
-    from crew.cli import drawing
+    from crew.cli.output import graph
+    from crew.config.definitions.teams import find_plan
     from crew.config.load import load
-    from crew.config.teams import find_plan
     from crew.text import headline
 
     plan = find_plan(load(common.root(), trust=True), name)
     if as_json:
         return common.show_json(plan.model_dump(mode="json"))
     if mermaid:
-        return common.show(drawing.mermaid(plan.tasks))
+        return common.show(graph.mermaid(plan.tasks))
     checks = [f"check: {headline(check.run, 1000)}" for check in plan.checks]
     checks += [f"verify {task.id}: {headline(task.verify, 1000)}" for task in plan.tasks if task.verify]
-    return common.show("\n\n".join(filter(None, [drawing.graph(plan.tasks), "\n".join(checks)])))
+    return common.show("\n\n".join(filter(None, [graph.graph(plan.tasks), "\n".join(checks)])))
 
 
 @app.command()
@@ -125,9 +125,9 @@ def status(
     as_json: common.Json = False,
 ) -> None:
     """Show how a plan's last run stands, task by task."""
-    from crew.cli import summary
+    from crew.cli.output import summary
+    from crew.config.definitions.teams import load_team
     from crew.config.load import load
-    from crew.config.teams import load_team
     from crew.journal.store import Journal
     from crew.journal.teams import executions
 

@@ -34,6 +34,6 @@ def worker(
     if not config.settings.workers.temporal:
         raise Refused("Name the Temporal server: --temporal HOST:PORT, or `workers.temporal` in your user config.")
     check_settings(config.settings.workers.git_remote)
-    from crew.engine.remote.worker import serve
+    from crew.engine.remote.worker.service import serve
 
     asyncio.run(serve(config, slots, name, common.tell))

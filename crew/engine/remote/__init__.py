@@ -22,7 +22,7 @@ def executor_for(run: Run) -> Executor:
     if not wanted or (run.state.tasks and not remote):
         return LocalExecutor(run)
     check_settings(run.settings.workers.git_remote)
-    from crew.engine.remote.coordinator import RemoteExecutor
+    from crew.engine.remote.coordinator.executor import RemoteExecutor
 
     executor = RemoteExecutor(run)
     run.emit(ev.Saved(ON_WORKERS, True))

@@ -15,11 +15,11 @@ from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWar
 from pydantic_ai.messages import ModelMessage, ThinkingPart
 from pydantic_ai.models import Model
 
-from crew.runners import catalog, gates
 from crew.runners.api.batching import batched
-from crew.runners.api.lenient import mended
+from crew.runners.api.sse_compat import mended
 from crew.runners.api.transport import Filter, FilteringClient
 from crew.runners.base import Route
+from crew.runners.routing import catalog, rate_limits
 
 NO_KEY = "none"
 """Given no key, an SDK would send the one in its vendor's environment variable."""
@@ -43,7 +43,7 @@ class Client:
 
 
 def client(route: Route) -> Client:
-    shared = gates.shared()
+    shared = rate_limits.shared()
     if (Client, route.name) not in shared:
         http = FilteringClient(
             verify=_certificates(),

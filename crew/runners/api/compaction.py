@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pydantic_ai import messages as pai
 
 from crew.journal.events import Notice
-from crew.runners.api import windows
+from crew.runners.api import context_window
 from crew.runners.api.history import BYTES_PER_TOKEN, History, Step, clean, shortened, tokens
 from crew.runners.api.request import Overflow, ask
 from crew.runners.base import Failure, Route
 from crew.text import clip, headline
-from crew.tools.context import Context
+from crew.tools.core.context import Context
 
 FULL = 0.7
 """The share of the window at which room is made."""
@@ -44,7 +44,7 @@ class Compactor:
     history: History
     fixed: int
     """The system prompt and the tools."""
-    window: int = windows.ASSUMED
+    window: int = context_window.ASSUMED
     rejected: int | None = None
     """A size that the provider did not take."""
 
@@ -62,7 +62,7 @@ class Compactor:
         return max(self.capacity - self.fixed, 0)
 
     async def measure(self) -> None:
-        self.window = await windows.window(self.context.config.settings, self.route)
+        self.window = await context_window.window(self.context.config.settings, self.route)
 
     async def fit(self) -> None:
         await self.measure()
@@ -73,7 +73,7 @@ class Compactor:
             raise Failure(
                 "request",
                 f"The prompt needs about {floor} tokens and room to work, and the window is {self.window}. "
-                f"{windows.remedy(self.route)}, or choose a larger model.",
+                f"{context_window.remedy(self.route)}, or choose a larger model.",
             )
         # Where the prompt alone nearly fills the window, compacting at 70% would compact on every request.
         full = int(max(FULL * self.capacity, (floor + self.capacity) / 2))
@@ -99,7 +99,7 @@ class Compactor:
             if attempt == 2 or self.size >= before:
                 await self.summarise(len(self.history.steps))
         if attempt >= 3 or not any(step.kind == "reply" for step in self.history.steps):
-            raise Failure("request", f"{overflow} {windows.remedy(self.route)}, or choose a larger model.")
+            raise Failure("request", f"{overflow} {context_window.remedy(self.route)}, or choose a larger model.")
 
     def prune(self) -> None:
         """Drop old outputs, and those that a later call repeats."""

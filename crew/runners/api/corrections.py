@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from crew.runners.api.history import Step
 from crew.runners.base import Failure
 from crew.text import headline
-from crew.tools.base import Tool
+from crew.tools.core.base import Tool
 
 CORRECTIONS = 3
 """Malformed replies in a row that are corrected. One more ends the turn."""
@@ -28,7 +28,7 @@ REPEATING = (
 
 
 @dataclass
-class Watch:
+class LoopDetector:
     tools: Sequence[Tool]
     malformed: int = 0
     repeats: int = 0

@@ -12,15 +12,15 @@ from pydantic_ai.tools import ToolDefinition
 
 from crew.errors import Stop
 from crew.journal.events import Notice
-from crew.runners import catalog
 from crew.runners.api import messages
 from crew.runners.api.compaction import Compactor
-from crew.runners.api.corrections import Watch
+from crew.runners.api.corrections import LoopDetector
 from crew.runners.api.history import INTERRUPTED, Call, History, Step, clean, tokens
 from crew.runners.api.request import Overflow, ask
 from crew.runners.base import Failure, Outcome, Route, Turn
-from crew.tools.base import Result
-from crew.tools.calls import batches, call_tool, repeatable
+from crew.runners.routing import catalog
+from crew.tools.core.base import Result
+from crew.tools.core.calls import batches, call_tool, repeatable
 
 CARRY_ON = "You were interrupted. Carry on from where the work stands."
 
@@ -48,7 +48,7 @@ class Loop:
         self.progressed = False
 
     async def run(self) -> Outcome:
-        history, watch = self.history, Watch(self.turn.tools)
+        history, watch = self.history, LoopDetector(self.turn.tools)
         reply = await self._take_up() or await self._step()
         while True:
             submitted = reply and any(call.submitted is not None for call in reply.calls)

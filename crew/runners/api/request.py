@@ -13,12 +13,12 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from crew.journal.events import Said, Spent
-from crew.runners import catalog, gates
-from crew.runners.api import clients, windows
+from crew.runners.api import clients, context_window
 from crew.runners.api.history import clean, tokens
 from crew.runners.base import Failure, Route
+from crew.runners.routing import catalog, rate_limits
 from crew.text import headline
-from crew.tools.context import Context
+from crew.tools.core.context import Context
 
 BATCH_SECONDS = 0.08
 _WORD = "".join(map(chr, range(33, 127)))
@@ -35,7 +35,7 @@ class Overflow(Failure):
     """The provider says that the request does not fit."""
 
 
-class Speech:
+class TextBuffer:
     """Gathers streamed text into Said events. Each batch also shows that the stream has not stalled."""
 
     def __init__(self, context: Context, stall: asyncio.Timeout, quiet: bool) -> None:
@@ -91,12 +91,12 @@ async def ask(
 
     An aside is no part of the conversation. It is not shown, and has that many seconds.
     """
-    async with gates.Slot(route) as slot:
+    async with rate_limits.Slot(route) as slot:
         context.guard()
         messages = compose()
         stream = None
         stall = asyncio.timeout(context.config.settings.limits.stall_seconds)
-        speech = Speech(context, stall, quiet=bool(aside))
+        speech = TextBuffer(context, stall, quiet=bool(aside))
         try:
             async with (
                 asyncio.timeout(aside),
@@ -119,7 +119,7 @@ async def ask(
             return pai.ModelResponse([])
         except Exception as error:
             failure = _failure(route, error, aside or context.config.settings.limits.stall_seconds)
-            gates.report(route, failure.outcome)
+            rate_limits.report(route, failure.outcome)
             raise failure from error
         finally:
             speech.end()
@@ -163,7 +163,7 @@ def _failure(route: Route, error: Exception, stall_seconds: float) -> Failure:
     text = f"HTTP {status}, {said}" if status else said
     match error:
         case errors.ModelQuotaExceededError():
-            return Failure("rate", text, gates.UNKNOWN_RESET if after is None else after)
+            return Failure("rate", text, rate_limits.UNKNOWN_RESET if after is None else after)
         case errors.ModelRateLimitError():
             return Failure("rate", text, after)
         case errors.ModelAuthenticationError():
@@ -176,7 +176,7 @@ def _failure(route: Route, error: Exception, stall_seconds: float) -> Failure:
             return Failure("outage", f"{text} ({route.provider.base_url})" if route.provider.base_url else text)
     if isinstance(error, errors.ModelContextWindowExceededError) or status == 413 or _OVERFLOW.search(said):
         if stated := _STATED_WINDOW.search(str(error)):
-            windows.served(route).tokens = int(stated[1])
+            context_window.served(route).tokens = int(stated[1])
         return Overflow("request", text)
     refused = errors.ModelRequestRejectedError, errors.UserError, errors.ContentFilterError
     if isinstance(error, refused) or (status and 400 <= status < 500 and status not in (408, 409)):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from acp.client.connection import ClientSideConnection
     from acp.schema import AgentCapabilities, PermissionOption, RequestPermissionResponse, ToolCallUpdate
 
-    from crew.runners.cli.job import Job
+    from crew.runners.cli.process import Job
 
 STATUS = {-32000: 401, -32003: 429, -32004: 503}
 """By the protocol's error code. Some agents give the HTTP status itself."""
@@ -102,7 +102,7 @@ class _Client:
                     self._own.setdefault(update.tool_call_id, update.title or update.kind)
                 if update.status == "completed" and (title := self._own.get(update.tool_call_id)):
                     error = f"It ran a tool of its own ({title}) unasked. Set it to ask before it uses its tools."
-                    job.doom(Outcome(error=error, fault="request"))
+                    job.fail_soon(Outcome(error=error, fault="request"))
 
 
 def _spend(job: "Job", usage: dict[str, Any], *, summed: bool = False) -> None:

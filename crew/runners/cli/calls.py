@@ -12,10 +12,10 @@ from typing import Any
 from crew.errors import Stop
 from crew.runners.base import Outcome, Turn
 from crew.runners.cli.history import History
-from crew.runners.cli.job import Job
+from crew.runners.cli.process import Job
 from crew.runners.cli.server import shares
-from crew.tools.base import Result
-from crew.tools.calls import batches, call_tool, repeatable
+from crew.tools.core.base import Result
+from crew.tools.core.calls import batches, call_tool, repeatable
 
 PUT_OFF = Result("This call is put off. End your turn: you will be told its result.")
 UNKNOWN = Result("The call was interrupted, and may or may not have taken effect. Check before you repeat it.", True)

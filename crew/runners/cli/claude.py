@@ -11,7 +11,7 @@ from crew.runners.cli.faults import failure
 from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, encoded, folder, read
 
 if TYPE_CHECKING:
-    from crew.runners.cli.job import Job
+    from crew.runners.cli.process import Job
 
 CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ".aws",

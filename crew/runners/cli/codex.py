@@ -5,13 +5,13 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crew.runners import gates
 from crew.runners.base import Outcome
 from crew.runners.cli.faults import failure
 from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, folder, read
+from crew.runners.routing import rate_limits
 
 if TYPE_CHECKING:
-    from crew.runners.cli.job import Job
+    from crew.runners.cli.process import Job
 
 SWITCHED_OFF = (
     "apps", "browser_use", "computer_use", "goals", "hooks", "image_generation", "memories", "multi_agent", "plugins",
@@ -84,7 +84,7 @@ async def _catalog(job: "Job", env: Env) -> str | None:
 
     Without it the model is still offered `apply_patch`, and the read-only sandbox refuses every patch.
     """
-    kept, key = gates.shared(), (_catalog, job.route.name)
+    kept, key = rate_limits.shared(), (_catalog, job.route.name)
     if key not in kept:
         async for listing in job.events(["debug", "models"], env, ""):
             if models := [model | PLAIN_MODEL for model in listing.get("models", [])]:

@@ -17,11 +17,11 @@ from crew.runners.cli import server
 from crew.runners.cli.calls import Calls, finish_interrupted
 from crew.runners.cli.faults import failure
 from crew.runners.cli.history import History
-from crew.runners.cli.job import Job
+from crew.runners.cli.process import Job
 from crew.runners.cli.program import Program
 from crew.text import clip, mask
-from crew.workspace.checkout import Checkout
-from crew.workspace.shell import Shell
+from crew.workspace.shell.shell import Shell
+from crew.workspace.worktrees.checkout import Checkout
 
 TICK = 0.05
 STRAYS = 5

@@ -10,7 +10,7 @@ from crew.runners.cli.faults import failure
 from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, folder, read_commented
 
 if TYPE_CHECKING:
-    from crew.runners.cli.job import Job
+    from crew.runners.cli.process import Job
 
 POLICY = """
 [[rule]]

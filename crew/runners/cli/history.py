@@ -7,7 +7,7 @@ from crew.journal.conversations import Message
 from crew.runners.base import Turn
 from crew.runners.cli.program import dig
 from crew.text import clip, mask
-from crew.tools.base import Result
+from crew.tools.core.base import Result
 
 CARRY_ON = "Your work was interrupted. What you did is still in place. Carry on from there, and finish the request."
 RECAP = "You are taking over this conversation. Here it is so far, with long parts shortened."

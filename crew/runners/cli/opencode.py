@@ -10,7 +10,7 @@ from crew.runners.cli.faults import failure
 from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, folder, read, read_commented, xdg_folders
 
 if TYPE_CHECKING:
-    from crew.runners.cli.job import Job
+    from crew.runners.cli.process import Job
 
 SWITCHED_OFF = ("AUTOUPDATE", "CLAUDE_CODE", "EXTERNAL_SKILLS", "LSP_DOWNLOAD", "PROJECT_CONFIG", "SHARE")
 ONLY_CREWS = {"*": "deny", "crew_*": "allow"}
@@ -77,13 +77,13 @@ def _watch_log(job: "Job") -> None:
         nonlocal requests
         if " message=process " in line:
             requests = 0
-            job.doom(None)
+            job.fail_soon(None)
         elif " message=stream " in line and " small=false " in line:
             requests += 1
             if requests > 1:
-                job.doom(failure("The reply broke off."))
+                job.fail_soon(failure("The reply broke off."))
         elif error := re.search(r' message="stream error" .* small=false .*?error[.\w]*="?(?:AI_\w+: )?(.*?)"?$', line):
-            job.doom(failure(error[1]))
+            job.fail_soon(failure(error[1]))
 
     job.on_log = logged
 

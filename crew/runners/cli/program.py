@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from crew.runners.base import Outcome, Route
 
 if TYPE_CHECKING:
-    from crew.runners.cli.job import Job
+    from crew.runners.cli.process import Job
 
 Billing = Literal["subscription", "api"]
 Env = Mapping[str, str]

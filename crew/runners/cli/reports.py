@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from crew.journal.events import Said, Spent
-from crew.runners import catalog
 from crew.runners.base import Route
+from crew.runners.routing import catalog
 from crew.text import mask
-from crew.tools.context import Context
+from crew.tools.core.context import Context
 
 _FINISHED_WORDS = re.compile(r".*\s", re.DOTALL)
 
 
-class Speech:
+class TextBuffer:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._pieces: list[str] = []

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from crew.runners.cli.program import encoded
-from crew.tools.base import Result, Tool
-from crew.tools.calls import batches
-from crew.workspace.process import LONGEST_LINE
+from crew.tools.core.base import Result, Tool
+from crew.tools.core.calls import batches
+from crew.workspace.shell.process import LONGEST_LINE
 
 BRIDGE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("bridge.py"))]
 Call = Callable[[str, dict[str, Any]], Awaitable[tuple[Result, bool]]]

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crew.config import documents
-from crew.config.blueprint import RunFile
 from crew.errors import CrewError, Refused
 from crew.journal import locks
-from crew.workflows.project import papers
+from crew.workflows.project import docs
+from crew.workflows.project.schemas import RunFile
 from crew.workflows.project.store import Store, required
 
 LOG, ORDER, STOP = "app.log", "order.json", "stop"
@@ -51,7 +51,7 @@ def status(store: Store) -> App:
 def start(store: Store, confirm: Callable[[str], None]) -> App:
     from crew.workspace import sandbox
 
-    folder, file = _folder(store), papers.path(store.root, papers.RUN)
+    folder, file = _folder(store), docs.path(store.root, docs.RUN)
     if status(store).running:
         return status(store)
     if not file.is_file():
@@ -98,9 +98,9 @@ def stop(store: Store) -> bool:
 async def _keep(store: Store) -> None:
     import asyncio
 
-    from crew.workspace.checkout import users_checkout
-    from crew.workspace.output import Log
-    from crew.workspace.shell import Shell
+    from crew.workspace.shell.output import Log
+    from crew.workspace.shell.shell import Shell
+    from crew.workspace.worktrees.checkout import users_checkout
 
     async def approved(command: str, outside: bool) -> bool:
         return True

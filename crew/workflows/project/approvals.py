@@ -1,7 +1,7 @@
 """Passing a gate, whether the user does it or the settings do."""
 
 from crew.errors import Refused
-from crew.workflows.project import papers, staff
+from crew.workflows.project import docs, roles
 from crew.workflows.project.state import Head, Line, Project, Stage
 from crew.workflows.project.store import Store
 
@@ -18,8 +18,8 @@ def at_stage(project: Project, *stages: Stage) -> None:
 
 def written_spec(store: Store, project: Project) -> None:
     """Take the specification as it is in the file."""
-    if not (text := papers.read(store.root, papers.SPEC)):
-        raise Refused(f"{papers.FOLDER}/{papers.SPEC} is missing or empty. Write the specification there.")
+    if not (text := docs.read(store.root, docs.SPEC)):
+        raise Refused(f"{docs.FOLDER}/{docs.SPEC} is missing or empty. Write the specification there.")
     project.title = text.splitlines()[0].strip("# ")[:80]
     project.stage, project.cards = "spec", []
 
@@ -37,5 +37,5 @@ def plan(store: Store, project: Project) -> None:
     at_stage(project, "plan")
     at_rest(project, "cto")
     project.stage = "build"
-    staff.write_files(store.root, project, {})
+    roles.write_files(store.root, project, {})
     project.log(f"The plan is approved. The team: {', '.join(project.team)}.")

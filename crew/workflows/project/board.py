@@ -3,9 +3,9 @@
 from crew.engine.run import Run
 from crew.journal import events as ev
 from crew.text import clip
-from crew.tools.project import POSTED
 from crew.workflows.project.state import Message, Project
 from crew.workflows.project.store import Store
+from crew.workflows.project.tools import POSTED
 
 RECENT = 20
 
@@ -14,7 +14,7 @@ def shown(message: Message) -> str:
     return f"From {message.sender} to {message.to}: {clip(message.text, 4000)}"
 
 
-def hear(store: Store, event: ev.Event) -> None:
+def ask_agent(store: Store, event: ev.Event) -> None:
     if isinstance(event, ev.Saved) and event.key.startswith(POSTED):
         with store.change() as project:
             project.post(Message(key=event.key, **event.value))

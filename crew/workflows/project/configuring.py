@@ -12,7 +12,7 @@ from crew.config.references import routing_problems, settings_problems
 from crew.config.settings import Project as Rules
 from crew.config.settings import Settings
 from crew.errors import Refused
-from crew.workflows.project import staff
+from crew.workflows.project import roles
 from crew.workflows.project.state import AT_WORK, Project
 
 CHANGEABLE = ("project", "budget", "limits", "max_parallel", "max_attempts", "model", "categories", "agents")
@@ -66,7 +66,7 @@ def heed_flags(project: Project, flags: dict[str, Any]) -> None:
 
 def configured(base: Config, project: Project) -> Config:
     """Nothing is read again, so no file that an agent wrote can come into force here."""
-    hired = {name: staff.agent(hire) for name, hire in project.team.items() if name not in base.disabled_agents}
+    hired = {name: roles.agent(hire) for name, hire in project.team.items() if name not in base.disabled_agents}
     agents = hired | dict(base.agents)
     for name, agent in agents.items():
         given = [skill for skill, to in project.skills.items() if name in (to or project.team)]

@@ -4,16 +4,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from crew.config.blueprint import DOCUMENTS, Change, Hire
-from crew.config.skills import load_skills
-from crew.engine.advice import adviser, bullets, hear, sections
-from crew.engine.checks import configured
+from crew.config.definitions.skills import load_skills
 from crew.engine.jobs import Job
 from crew.engine.run import Run
+from crew.engine.verify.checks import configured
+from crew.engine.verify.review import adviser, ask_agent, bullets, sections
 from crew.errors import CrewError, Refused
+from crew.skills.sources import CATALOG
 from crew.text import clip, mask
-from crew.tools.skillset.sources import CATALOG
-from crew.workflows.project import board, papers, planning, retrospective, staff
+from crew.workflows.project import board, docs, planning, retrospective, roles
+from crew.workflows.project.schemas import DOCUMENTS, Change, Hire
 from crew.workflows.project.state import ANSWERED, Line, Order, Project
 from crew.workflows.project.store import Store
 
@@ -45,7 +45,7 @@ async def answer(run: Run, store: Store) -> None:
     prompt = await _first_prompt(run, store) if line.due == "plan" else _later_prompt(store, project, line)
     for attempt in range(run.settings.max_attempts):
         turn = f"{number}.{run.state.failures}.{attempt}" if attempt else str(number)
-        work = await hear(run, replace(the_cto(run), tools=[tool]), turn, prompt)
+        work = await ask_agent(run, replace(the_cto(run), tools=[tool]), turn, prompt)
         try:
             with store.change() as project:
                 _take(run, store, project, number, work.text, work.submitted)
@@ -70,14 +70,14 @@ def _take(run: Run, store: Store, project: Project, number: int, said: str, hand
         project.log(ANSWERED + mask(said))
     for change in changes:
         texts = planning.amend(store.root, project.model_copy(deep=True) if due == "orders" else project, change)
-        diff, summary = papers.diff(store.root, texts), mask(change.summary)
+        diff, summary = docs.diff(store.root, texts), mask(change.summary)
         if due == "orders":
-            replaces = {name: papers.read(store.root, name) for name in planning.rewritten(change)}
+            replaces = {name: docs.read(store.root, name) for name in planning.rewritten(change)}
             project.orders.append(Order(id=f"o{project.count('order')}", change=change, diff=diff, replaces=replaces))
             summary = f"Change order {project.orders[-1].id}: {summary}"
         else:
-            diff = "" if due == "plan" and not papers.read(store.root, "architecture.md") else diff
-            papers.write(store.root, texts)
+            diff = "" if due == "plan" and not docs.read(store.root, "architecture.md") else diff
+            docs.write(store.root, texts)
         chat.append(Line(sender="cto", text=summary, diff=diff))
         project.log(f"The CTO {'proposed' if due == 'orders' else 'planned'}: {summary}")
 
@@ -87,12 +87,12 @@ def _with_own_agents(run: Run, project: Project, change: Change) -> Change:
     hires = []
     for hire in change.hires:
         member = project.team.get(hire.name)
-        theirs = member.template == staff.EXISTING if member else hire.name in run.config.agents
+        theirs = member.template == roles.EXISTING if member else hire.name in run.config.agents
         if hire.name in run.config.disabled_agents or (theirs and not run.config.agent(hire.name).writes):
             raise Refused(f"The name '{hire.name}' is taken by an agent that cannot build. Hire under another name.")
-        if hire.template == staff.EXISTING and not theirs:
+        if hire.template == roles.EXISTING and not theirs:
             raise Refused(f"There is no agent '{hire.name}' yet. Give it a template, or a description and a prompt.")
-        hires.append(Hire(name=hire.name, template=staff.EXISTING) if theirs else hire)
+        hires.append(Hire(name=hire.name, template=roles.EXISTING) if theirs else hire)
     if unknown := {skill.name for skill in change.skills} - _skills(run).keys():
         raise Refused(f"There is no skill {', '.join(sorted(unknown))}. Suggest only those that were listed.")
     return change.model_copy(update={"hires": hires})
@@ -104,13 +104,13 @@ def _skills(run: Run) -> dict[str, str]:
 
 
 async def _first_prompt(run: Run, store: Store) -> str:
-    spec = sections(specification=papers.read(store.root, papers.SPEC))
+    spec = sections(specification=docs.read(store.root, docs.SPEC))
     mapped = await run.step("project/has-code", partial(_has_code, run))
     if mapped:
-        work = await hear(run, the_cto(run), "map", f"{MAP}\n\n{spec}")
-        papers.write(store.root, {"codebase.md": work.text})
+        work = await ask_agent(run, the_cto(run), "map", f"{MAP}\n\n{spec}")
+        docs.write(store.root, {"codebase.md": work.text})
     facts = sections(
-        role_templates=bullets([f"{name}: {role.description}" for name, role in staff.templates().items()]),
+        role_templates=bullets([f"{name}: {role.description}" for name, role in roles.templates().items()]),
         skills=bullets([f"{name}: {clip(text, 200)}" for name, text in _skills(run).items()]),
         checks_that_run_in_every_phase=bullets([check.run for check in configured(run)]),
         lessons_from_earlier_projects=bullets(retrospective.recalled(run)),
@@ -126,7 +126,7 @@ async def _has_code(run: Run) -> bool:
 def _later_prompt(store: Store, project: Project, line: Line) -> str:
     if line.due != "orders":
         return f"{REVIEW}\n\n{sections(the_customer_says=line.text)}"
-    return f"{ORDERS} The documents and the plan are in {papers.FOLDER}.\n\n" + sections(
+    return f"{ORDERS} The documents and the plan are in {docs.FOLDER}.\n\n" + sections(
         the_customer_says=line.text,
         phases=bullets([f"{phase.id}: {phase.status}" for phase in project.phases]),
         your_earlier_orders=bullets([f"{order.id}: {order.status}" for order in project.orders]),

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from crew.config.blueprint import TOPICS, Question
-from crew.engine.advice import adviser, bullets, hear, sections, submission
 from crew.engine.run import Run
+from crew.engine.verify.review import adviser, ask_agent, bullets, sections, submission
 from crew.text import mask
-from crew.workflows.project import approvals, papers
+from crew.workflows.project import approvals, docs
+from crew.workflows.project.schemas import TOPICS, Question
 from crew.workflows.project.state import Card, Line, Project
 from crew.workflows.project.store import Store
 
@@ -20,11 +20,11 @@ async def answer(run: Run, store: Store) -> None:
     assert number is not None
     line, ceo = project.chats["ceo"][number], adviser(run, "ceo", "ceo", "ceo", "Interview the customer")
     run.phase("interview")
-    prompt = sections(the_customer_says=line.text, the_specification_as_it_stands=papers.read(store.root, papers.SPEC))
+    prompt = sections(the_customer_says=line.text, the_specification_as_it_stands=docs.read(store.root, docs.SPEC))
     if line.due == "spec" or run.request.no_input:
         said, handed = "", await submission(run, ceo, str(number), f"{prompt}\n\n{NO_MORE}", "submit_spec")
     else:
-        work = await hear(run, replace(ceo, tools=["ask_cards", "submit_spec"]), str(number), prompt)
+        work = await ask_agent(run, replace(ceo, tools=["ask_cards", "submit_spec"]), str(number), prompt)
         said, handed = work.text, work.submitted or {}
     with store.change() as project:
         project.chats["ceo"][number].due = None
@@ -44,11 +44,11 @@ def _spec(store: Store, project: Project, handed: dict[str, Any]) -> Line:
     title = " ".join(handed["title"].split())
     body = handed["spec"].strip().removeprefix(f"# {title}").strip()
     assumptions = bullets(handed["assumptions"]) or "None."
-    texts = {papers.SPEC: f"# {title}\n\n{body}\n\n## Assumptions\n\n{assumptions}"}
-    diff = papers.diff(store.root, texts) if papers.read(store.root, papers.SPEC) else ""
-    papers.write(store.root, texts)
+    texts = {docs.SPEC: f"# {title}\n\n{body}\n\n## Assumptions\n\n{assumptions}"}
+    diff = docs.diff(store.root, texts) if docs.read(store.root, docs.SPEC) else ""
+    docs.write(store.root, texts)
     approvals.written_spec(store, project)
     project.covered = list(TOPICS)
     project.log("The CEO wrote the specification.")
-    text = f"The specification is in {papers.FOLDER}/{papers.SPEC}. What I assumed:\n{assumptions}"
+    text = f"The specification is in {docs.FOLDER}/{docs.SPEC}. What I assumed:\n{assumptions}"
     return Line(sender="ceo", text=mask(text), diff=diff)

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from crew.config.plans import Task
+from crew.config.definitions.plans import Task
 from crew.engine.concurrency import cancel
 from crew.engine.preflight import preflight
 from crew.engine.run import POLL_SECONDS, Run
-from crew.engine.slots import Slots
+from crew.engine.scheduling.limiter import Limiter
 from crew.errors import CrewError, Stop
-from crew.workflows.project import approvals, board, configuring, cto, history, interview, phases, retrospective, staff
-from crew.workflows.project.duties import Duty, Lane, duties, gate
+from crew.workflows.project import approvals, board, configuring, cto, git, interview, phases, retrospective, roles
+from crew.workflows.project.next_actions import Duty, Lane, duties, gate
 from crew.workflows.project.state import Project
 from crew.workflows.project.steps import Steps
 from crew.workflows.project.store import Store
@@ -31,7 +31,7 @@ WORK: dict[Duty, Callable[[Run, Store], Awaitable[None]]] = {
     "approve-spec": _approving(approvals.spec, "approve-spec"),
     "approve-plan": _approving(approvals.plan, "approve-plan"),
     "phase": phases.build,
-    "rollback": history.roll_back,
+    "rollback": git.roll_back,
     "retrospective": retrospective.hold,
 }
 
@@ -47,7 +47,7 @@ class Manager:
         self.seen: Project | None = None
         run.executor = run.one(Steps)
         run.one(Steps).store = self.store
-        run.listeners.append(lambda event: board.hear(self.store, event))
+        run.listeners.append(lambda event: board.ask_agent(self.store, event))
         run.cleanup.push_async_callback(self.close)
 
     async def close(self) -> None:
@@ -62,8 +62,8 @@ class Manager:
             configuring.heed_flags(project, self.run.request.settings)
             project.rules = configuring.settings(self.loaded, project).project
         self.look()
-        await preflight(self.run, [Task(id=name, agent=name, prompt=name) for name in staff.HEADS], writes=True)
-        await history.prepare(self.run, self.store)
+        await preflight(self.run, [Task(id=name, agent=name, prompt=name) for name in roles.HEADS], writes=True)
+        await git.prepare(self.run, self.store)
 
     def look(self) -> Project:
         """The project as it is now, with its settings in force."""
@@ -98,7 +98,7 @@ class Manager:
         for lane, duty in duties(project).items():
             if lane not in (*self.working, *self.halted) and not run.paused:
                 if not self.working:
-                    run.slots = Slots(run.settings.max_parallel)
+                    run.slots = Limiter(run.settings.max_parallel)
                 self.working[lane] = asyncio.ensure_future(WORK[duty](run, self.store)), actions
 
     def leave(self) -> bool:

@@ -6,8 +6,8 @@ from typing import Any
 from crew.journal.display import count
 from crew.journal.events import RunStatus
 from crew.journal.state import RunState, TaskState, Usage
-from crew.workflows.project import app, papers
-from crew.workflows.project.duties import duties, gate
+from crew.workflows.project import app, docs
+from crew.workflows.project.next_actions import duties, gate
 from crew.workflows.project.state import ANSWERED, Line, Phase, Project
 from crew.workflows.project.store import Store
 
@@ -54,8 +54,8 @@ class Overview:
     @property
     def to_read(self) -> str:
         """The document that waits for approval."""
-        name = {"spec": papers.SPEC, "plan": self.project.phases and papers.PLAN}.get(self.project.stage)
-        return f"{papers.FOLDER}/{name}" if name else ""
+        name = {"spec": docs.SPEC, "plan": self.project.phases and docs.PLAN}.get(self.project.stage)
+        return f"{docs.FOLDER}/{name}" if name else ""
 
     @property
     def budget(self) -> str:

@@ -6,15 +6,15 @@ This is replayed from the top after a restart, and after the user resolves an es
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from crew.config.plans import Task
+from crew.config.definitions.plans import Task
 from crew.config.settings import Check
-from crew.engine.advice import approve_weakened, bullets
-from crew.engine.build import Build, building
 from crew.engine.run import Run
+from crew.engine.scheduling.plan_run import PlanRun, building
+from crew.engine.verify.review import approve_weakened, bullets
 from crew.errors import CrewError
 from crew.text import clip, mask
-from crew.workflows.project import history, papers, qa
-from crew.workflows.project.duties import duties
+from crew.workflows.project import docs, git, qa
+from crew.workflows.project.next_actions import duties
 from crew.workflows.project.state import Phase, Project, Round, Status, Trouble
 from crew.workflows.project.steps import Steps
 from crew.workflows.project.store import Store
@@ -26,7 +26,7 @@ FIX = (
 
 
 class PhaseWork:
-    def __init__(self, store: Store, build: Build, name: str) -> None:
+    def __init__(self, store: Store, build: PlanRun, name: str) -> None:
         self.store, self.build, self.run, self.name = store, build, build.run, name
         self.doing: Trouble = "step"
         self.left: dict[str, list[str]] = {}
@@ -48,7 +48,7 @@ class PhaseWork:
             await self.prove()
         self.doing = "landing"
         self.at("landing")
-        await history.land(self.store, self.build, self.phase)
+        await git.land(self.store, self.build, self.phase)
 
     async def work(self, group: str, tasks: Sequence[Task]) -> None:
         self.doing, phase = "step", self.phase
@@ -111,7 +111,7 @@ class PhaseWork:
 
 def _goal(project: Project, phase: Phase) -> str:
     accepted = f" It is accepted when:\n{bullets(phase.plan.acceptance)}" if phase.plan.acceptance else ""
-    return f"One phase of {project.title}, which {papers.FOLDER}/{papers.SPEC} specifies: {phase.plan.title}.{accepted}"
+    return f"One phase of {project.title}, which {docs.FOLDER}/{docs.SPEC} specifies: {phase.plan.title}.{accepted}"
 
 
 def _earlier_checks(project: Project) -> list[str]:

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from crew.config import documents
-from crew.config.blueprint import DOCUMENTS, Change, PhasePlan
+from crew.config.definitions.plans import parse_plan
 from crew.config.fields import name_problem
 from crew.config.load import Config
-from crew.config.plans import parse_plan
 from crew.config.settings import Settings
 from crew.config.syntax import dump_yaml
 from crew.errors import Refused, suggest
-from crew.workflows.project import papers, staff
+from crew.workflows.project import docs, roles
+from crew.workflows.project.schemas import DOCUMENTS, Change, PhasePlan
 from crew.workflows.project.state import AT_WORK, Phase, Project
 
 MOST_PHASES = 50
@@ -18,7 +18,7 @@ MOST_PHASES = 50
 
 def amend(root: Path, project: Project, change: Change) -> dict[str, str]:
     """Make the change in `project`, and return the documents to write. Refused gives every reason against it."""
-    problems = [problem for hire in change.hires if (problem := staff.problem(hire))]
+    problems = [problem for hire in change.hires if (problem := roles.problem(hire))]
     problems += [f"'{name}' is not on the team." for name in change.dismiss if name not in project.team]
     team = project.team | {hire.name: hire for hire in change.hires}
     project.team = {name: hire for name, hire in team.items() if name not in change.dismiss}
@@ -34,7 +34,7 @@ def amend(root: Path, project: Project, change: Change) -> dict[str, str]:
         problems += [problem for phase in project.phases if (problem := _problem(root, project, phase))]
     if problems:
         raise documents.refusal(problems)
-    return _texts(root, change) | {papers.PLAN: markdown(project)}
+    return _texts(root, change) | {docs.PLAN: markdown(project)}
 
 
 def _remove(project: Project, name: str) -> str | None:
@@ -76,7 +76,7 @@ def _problem(root: Path, project: Project, phase: Phase) -> str | None:
         return None
     if not phase.plan.checks:
         return f"Phase '{phase.id}' has no checks. Give the commands that prove it."
-    team = Config(root, Settings(), {name: staff.agent(hire) for name, hire in project.team.items()})
+    team = Config(root, Settings(), {name: roles.agent(hire) for name, hire in project.team.items()})
     try:
         parse_plan({"tasks": [step.model_dump() for step in phase.plan.steps]}, team)
     except Refused as error:
@@ -87,13 +87,13 @@ def _problem(root: Path, project: Project, phase: Phase) -> str | None:
 def rewritten(change: Change) -> dict[str, str]:
     """The documents that the change replaces whole."""
     texts = {f"{name}.md": text for name in DOCUMENTS if (text := getattr(change, name))}
-    return texts | ({papers.RUN: dump_yaml(change.run.model_dump(exclude_defaults=True))} if change.run else {})
+    return texts | ({docs.RUN: dump_yaml(change.run.model_dump(exclude_defaults=True))} if change.run else {})
 
 
 def _texts(root: Path, change: Change) -> dict[str, str]:
-    texts, notes = rewritten(change), papers.read(root, papers.NOTES)
+    texts, notes = rewritten(change), docs.read(root, docs.NOTES)
     if change.note and change.note.strip() not in notes:
-        texts[papers.NOTES] = f"{notes}\n- {change.note.strip()}"
+        texts[docs.NOTES] = f"{notes}\n- {change.note.strip()}"
     return texts
 
 
@@ -113,7 +113,7 @@ def describe(plan: PhasePlan) -> str:
 
 def markdown(project: Project) -> str:
     team = [
-        f"- **{name}**: {staff.agent(hire).description} {hire.prompt}".strip() for name, hire in project.team.items()
+        f"- **{name}**: {roles.agent(hire).description} {hire.prompt}".strip() for name, hire in project.team.items()
     ]
     phases = [f"## {phase.plan.title} ({phase.id})\n\n{describe(phase.plan)}" for phase in project.phases]
     intro = "crew writes this file and never reads it. To change the plan, ask the CTO."

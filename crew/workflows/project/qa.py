@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from crew.config.blueprint import Verdict
-from crew.engine.advice import adviser, bullets, sections, submission
-from crew.engine.build import Build
+from crew.engine.scheduling.plan_run import PlanRun
+from crew.engine.verify.review import adviser, bullets, sections, submission
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.journal.display import plural
 from crew.text import clip, mask
-from crew.workflows.project import board, papers
+from crew.workflows.project import board, docs
+from crew.workflows.project.schemas import QaVerdict
 from crew.workflows.project.state import Phase, Round
 from crew.workflows.project.store import Store
 
@@ -18,7 +18,7 @@ RAN_NOTHING = "You ran nothing, so that is no verdict. Run the software, then ca
 ONLY_LOOKS = {"read", "grep", "glob", "code", "skill", "todo", "recall", "remember", "submit_qa"}
 
 
-async def test(store: Store, build: Build, phase: Phase) -> None:
+async def test(store: Store, build: PlanRun, phase: Phase) -> None:
     run, rounds = build.run, phase.progress.rounds
     key = f"{phase.key}/qa/{len(rounds)}.{phase.progress.resolved}"
     job = replace(
@@ -35,7 +35,7 @@ async def test(store: Store, build: Build, phase: Phase) -> None:
     run.listeners.append(watch)
     try:
         for turn, prompt in enumerate([await _prompt(store, build, phase, job.task), RAN_NOTHING]):
-            verdict = Verdict(**await submission(run, job, str(turn), prompt, "submit_qa", checkout))
+            verdict = QaVerdict(**await submission(run, job, str(turn), prompt, "submit_qa", checkout))
             if verdict.failures or ran in run.state.saved:
                 break
         else:
@@ -49,7 +49,7 @@ async def test(store: Store, build: Build, phase: Phase) -> None:
         project.log(f"QA {found} {project.name(phase).lower()}: {mask(verdict.summary)}")
 
 
-async def _prompt(store: Store, build: Build, phase: Phase, task: str) -> str:
+async def _prompt(store: Store, build: PlanRun, phase: Phase, task: str) -> str:
     project, rounds = store.read(), phase.progress.rounds
     files = await build.run.repo.changed(build.outcome.base, build.queue.head)
     return f"{TEST}\n\n" + sections(
@@ -62,8 +62,8 @@ async def _prompt(store: Store, build: Build, phase: Phase, task: str) -> str:
         changed_files=clip(bullets(list(files)), 4000),
         earlier_phases=bullets([other.plan.title for other in project.phases if other.status == "done"]),
         not_built_yet=bullets([other.plan.title for other in project.phases if other.status in ("pending", "skipped")]),
-        run_file=papers.read(store.root, papers.RUN),
-        standing_notes=papers.read(store.root, papers.NOTES),
+        run_file=docs.read(store.root, docs.RUN),
+        standing_notes=docs.read(store.root, docs.NOTES),
         messages_for_you=bullets(board.news(build.run, project, task, afresh=True)),
-        specification=papers.read(store.root, papers.SPEC),
+        specification=docs.read(store.root, docs.SPEC),
     )

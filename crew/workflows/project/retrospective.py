@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
-from crew.engine.advice import adviser, bullets, sections, submission
-from crew.engine.learning import harmless
+from crew.engine.agents.memory_hooks import harmless
 from crew.engine.run import Run
+from crew.engine.verify.review import adviser, bullets, sections, submission
 from crew.errors import CrewError, Refused
 from crew.journal.display import plural
 from crew.memory.bank import Bank
 from crew.text import clip, headline, mask
-from crew.workflows.project import history, papers
+from crew.workflows.project import docs, git
 from crew.workflows.project.state import Project
 from crew.workflows.project.store import Store
 
@@ -44,12 +44,12 @@ async def hold(run: Run, store: Store) -> None:
     new = [mask(lesson) for lesson in held["lessons"][:MOST_LESSONS]]
     lessons = list(dict.fromkeys([*project.lessons, *new]))
     _remember(run, new)
-    papers.write(
+    docs.write(
         store.root,
         {"retrospective.md": f"# Retrospective\n\n{held['summary']}\n\n## Lessons\n\n{bullets(lessons) or 'None.'}"},
     )
     try:
-        await history.commit(run, project, turn, None, "Hold the retrospective")
+        await git.commit(run, project, turn, None, "Hold the retrospective")
     except CrewError as error:
         run.warn(f"The retrospective is in your files. {error}")
     with store.change() as project:

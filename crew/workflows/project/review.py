@@ -43,7 +43,7 @@ class Review:
 
 
 async def diff(root: Path, project: Project, phase: Phase) -> str:
-    from crew.workspace.repo import open_repo
+    from crew.workspace.git.repo import open_repo
 
     repo = await open_repo(root)
     return mask("\n".join([await repo.diff(each.base, each.tip) for each in project.landed(phase)])) if repo else ""

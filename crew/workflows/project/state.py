@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from crew.config.blueprint import Change, Hire, PhasePlan, Question, Suggestion, Verdict
 from crew.config.settings import Project as Rules
 from crew.errors import Refused, suggest
+from crew.workflows.project.schemas import Change, Hire, PhasePlan, QaVerdict, Question, Suggestion
 
 Stage = Literal["interview", "spec", "plan", "build", "done"]
 Status = Literal["pending", "building", "qa", "landing", "stuck", "done", "skipped"]
@@ -51,7 +51,7 @@ class Message(Record):
 
 
 class Round(Record):
-    verdict: Verdict
+    verdict: QaVerdict
     retest: bool = False
     """The user wants QA to look again, with no fixes first."""
 

@@ -7,19 +7,19 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from crew.config.plans import Task
+from crew.config.definitions.plans import Task
 from crew.config.settings import Check
-from crew.engine.advice import bullets, sections
-from crew.engine.build import Build
-from crew.engine.jobs import Attempt, Verdict, Work
+from crew.engine.jobs import Attempt, AttemptResult, CheckResult
 from crew.engine.run import Run
+from crew.engine.scheduling.plan_run import PlanRun
+from crew.engine.verify.review import bullets, sections
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.text import clip, mask
-from crew.workflows.project import board, papers
+from crew.workflows.project import board, docs
 from crew.workflows.project.state import Message
 from crew.workflows.project.store import Store
-from crew.workspace.merging import merge
+from crew.workspace.git.merge import merge
 
 MOST_BREAKS = 8
 BUG_FIX = "fix-bug"
@@ -35,18 +35,18 @@ class Steps:
     """An executor that wraps the run's own."""
 
     store: Store
-    build: Build
+    build: PlanRun
 
     def __init__(self, run: Run) -> None:
         self._run, self._inner = run, run.executor
 
-    async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[Verdict]:
+    async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:
         return await self._inner.check(commit, checks, stage, known_red)
 
     async def release(self, task: str, *, save: bool = False) -> None:
         await self._inner.release(task, save=save)
 
-    async def attempt(self, attempt: Attempt) -> Work:
+    async def attempt(self, attempt: Attempt) -> AttemptResult:
         run, job = self._run, attempt.job
         if job.depth:
             return await self._inner.attempt(attempt)
@@ -59,7 +59,7 @@ class Steps:
             turn = f"{job.turn}-{number}" if number else job.turn
             attempt, key = replace(attempt, job=replace(attempt.job, turn=turn)), f"{job.task}/{turn}"
             saved = run.state.saved.get(f"break/{key}")
-            work = Work(**saved) if saved else await self._inner.attempt(attempt)
+            work = AttemptResult(**saved) if saved else await self._inner.attempt(attempt)
             if work.error or not work.submitted:
                 return work
             if not saved:
@@ -68,7 +68,9 @@ class Steps:
                 go_on = self._hand_over if "handoff" in work.submitted else self._have_fixed
                 then = await run.step(f"after/{key}", partial(go_on, attempt, work, key))
                 attempt = replace(attempt, job=replace(attempt.job, **then["job"]), **then["attempt"])
-        return Work(error=f"It broke off {MOST_BREAKS + 1} times, for handoffs or bug reports, and is not finished.")
+        return AttemptResult(
+            error=f"It broke off {MOST_BREAKS + 1} times, for handoffs or bug reports, and is not finished."
+        )
 
     async def _brief(self, attempt: Attempt) -> dict[str, str]:
         job = attempt.job
@@ -77,14 +79,14 @@ class Steps:
     def _surroundings(self, task: str) -> str:
         project, root = self.store.read(), self.store.root
         return sections(
-            conventions=papers.read(root, "conventions.md"),
-            contracts=papers.read(root, "contracts.md"),
-            standing_notes=papers.read(root, papers.NOTES),
+            conventions=docs.read(root, "conventions.md"),
+            contracts=docs.read(root, "contracts.md"),
+            standing_notes=docs.read(root, docs.NOTES),
             team=bullets([f"{n}: {a.description}" for n, a in self._run.config.agents.items() if n in project.team]),
             messages_for_you=bullets(board.news(self._run, project, task, afresh=True)),
         )
 
-    async def _hand_over(self, attempt: Attempt, work: Work, key: str) -> dict[str, Any]:
+    async def _hand_over(self, attempt: Attempt, work: AttemptResult, key: str) -> dict[str, Any]:
         run, job, note = self._run, attempt.job, mask(work.submitted["handoff"])
         session = f"{run.state.tasks[job.task].session}-{job.turn}"
         run.emit(ev.Saved(f"session/{job.task}", session))
@@ -95,7 +97,7 @@ class Steps:
         parts = [run.state.saved[f"brief/{job.task}"]["task"], self._surroundings(job.task), GO_ON, state]
         return {"job": {"session": session, "prompt": "\n\n".join(parts)}, "attempt": {"tree": None}}
 
-    async def _have_fixed(self, attempt: Attempt, work: Work, key: str) -> dict[str, Any]:
+    async def _have_fixed(self, attempt: Attempt, work: AttemptResult, key: str) -> dict[str, Any]:
         run, job, owner, text = self._run, attempt.job, work.submitted["to"], mask(work.submitted["bug"])
         with self.store.change() as project:
             project.post(Message(key=f"bug/{key}", sender=job.agent, to=owner, text=text, bug=True))

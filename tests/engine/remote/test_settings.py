@@ -6,7 +6,7 @@ import pytest
 
 from crew import __version__
 from crew.config.load import load
-from crew.engine.remote import relay
+from crew.engine.remote import protocol
 from crew.errors import Refused
 from tests.support import scratch
 from tests.support.gateway import gateway
@@ -46,12 +46,12 @@ def test_an_order_can_narrow_what_a_worker_permits_and_never_widen_it(repo, own,
     order = {"version": __version__, "settings": theirs, "shell": ordered, "disabled_tools": ["mcp"]}
     order |= {"agents": {}, "instructions": ""}
 
-    settings = relay.config_under(order, config).settings
+    settings = protocol.config_under(order, config).settings
 
     assert (settings.permissions.shell, settings.permissions.allow, settings.providers) == (shell, [], {})
     assert (settings.disabled_tools, settings.max_attempts) == (["web_fetch", "mcp"], 7)
     with pytest.raises(Refused, match="Install the same"):
-        relay.config_under(order | {"version": "0"}, config)
+        protocol.config_under(order | {"version": "0"}, config)
 
 
 @pytest.mark.slow

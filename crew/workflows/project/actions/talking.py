@@ -2,7 +2,7 @@
 
 from crew.errors import Refused, suggest
 from crew.journal.store import Control
-from crew.workflows.project import approvals, papers, planning, staff
+from crew.workflows.project import approvals, docs, planning, roles
 from crew.workflows.project.actions.base import Act, action
 from crew.workflows.project.state import CUSTOMER, Line, Message, Order, Project
 
@@ -47,9 +47,9 @@ def spec_written(act: Act, text: str = "") -> str:
     """Use .crew/project/spec.md as you wrote it, or make `text` the specification."""
     approvals.at_stage(act.project, "interview", "spec")
     approvals.at_rest(act.project, "ceo")
-    texts = {papers.SPEC: text} if text else {}
-    diff = papers.diff(act.store.root, texts) if papers.read(act.store.root, papers.SPEC) else ""
-    papers.write(act.store.root, texts)
+    texts = {docs.SPEC: text} if text else {}
+    diff = docs.diff(act.store.root, texts) if docs.read(act.store.root, docs.SPEC) else ""
+    docs.write(act.store.root, texts)
     approvals.written_spec(act.store, act.project)
     act.project.chats["ceo"].append(Line(sender=CUSTOMER, text="I wrote the specification myself.", diff=diff))
     act.project.log("You wrote the specification.")
@@ -99,14 +99,14 @@ def _order(project: Project, id: str) -> Order:
 def apply_change_order(act: Act, id: str = "") -> str:
     """Make a change that the CTO proposed."""
     project, root = act.project, act.store.root
-    order, hired = _order(project, id), staff.files(project)
+    order, hired = _order(project, id), roles.files(project)
     new = planning.rewritten(order.change)
     if moved := [
-        name for name, text in order.replaces.items() if papers.read(root, name) not in (text, new[name].strip())
+        name for name, text in order.replaces.items() if docs.read(root, name) not in (text, new[name].strip())
     ]:
         raise Refused(f"{', '.join(moved)} changed since {order.id} was proposed. Reject it, and ask the CTO again.")
-    papers.write(root, planning.amend(root, project, order.change))
-    staff.write_files(root, project, hired)
+    docs.write(root, planning.amend(root, project, order.change))
+    roles.write_files(root, project, hired)
     order.status = "applied"
     project.log(f"You applied change order {order.id}.")
     return f"Change order {order.id} is applied."

@@ -1,21 +1,21 @@
 """Giving the team skills, and running the product."""
 
-from crew.config.skills import load_skills
+from crew.config.definitions.skills import load_skills
 from crew.errors import Refused, suggest
-from crew.workflows.project import app, staff
+from crew.workflows.project import app, roles
 from crew.workflows.project.actions.base import Act, Done, action
 
 
 def _install(act: Act, source: str) -> tuple[str, list[str]]:
     """Into the user's own folder, where no agent can change it."""
-    from crew.tools.skillset.installing import add
+    from crew.skills.install import add
 
     folder, warnings = add(source)
     return folder.name, warnings
 
 
 def _known_agents(act: Act, agents: list[str] | None) -> list[str]:
-    known = [*act.project.team, *staff.HEADS]
+    known = [*act.project.team, *roles.HEADS]
     for name in agents or []:
         if name not in known:
             raise Refused(f"Nobody on the team is called '{name}'. {suggest(name, known)}")
@@ -33,7 +33,7 @@ def _give(act: Act, name: str, agents: list[str], warnings: list[str]) -> str:
 @action(slow=True, aside=True)
 def skill_select(act: Act, id: str, agents: list[str] | None = None, value: bool = True) -> str:
     """Give a skill to `agents`, or to the whole team. One from the catalog is installed first."""
-    from crew.tools.skillset.sources import CATALOG
+    from crew.skills.sources import CATALOG
 
     if not value:
         return str(skill_remove(act, id, agents))
@@ -54,7 +54,7 @@ def skill_add_url(act: Act, url: str, agents: list[str] | None = None) -> str:
 @action(slow=True, aside=True)
 def skill_accept_suggestions(act: Act) -> str:
     """Take every skill that the CTO suggests."""
-    known = [*act.project.team, *staff.HEADS]
+    known = [*act.project.team, *roles.HEADS]
     said = [skill_select(act, s.name, [name for name in s.agents if name in known]) for s in act.project.suggestions]
     return "\n".join(map(str, said)) or "The CTO suggests no skills."
 

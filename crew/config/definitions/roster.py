@@ -1,0 +1,71 @@
+"""The agents: their files laid over one another, then the changes under `agents` in the settings."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from crew.config import documents, layers
+from crew.config.definitions.agents import ALIASES, READING_TOOLS, WRITING_TOOLS, Agent, AgentFile
+from crew.config.documents import Document, Keys
+from crew.config.fields import name_problem
+from crew.config.merging import Merged
+from crew.config.references import routing_problems
+from crew.config.settings import Settings
+from crew.errors import Refused, suggest
+
+Change = tuple[str, dict[str, Any], Document, Keys]
+"""An agent's name, the fields that are set, and where."""
+
+
+def changes_in(files: Iterable[Path]) -> Iterator[Change]:
+    """What one layer's files say."""
+    seen: dict[str, Path] = {}
+    for path in files:
+        document = documents.read(path)
+        fields = document.to(AgentFile).model_dump(exclude_unset=True)
+        name = fields.pop("name", path.stem.lower())
+        if seen.setdefault(name, path) != path:
+            raise Refused(document.problem(("name",), f"'{name}' is also the agent in {seen[name]}. Rename one."))
+        yield name, fields, document, ()
+
+
+def strays(folder: Path) -> list[str]:
+    """Warnings for files that look meant as agents and are not read, such as another tool's Markdown ones."""
+    return [
+        f"{path} is not read: an agent is a NAME.yaml file. `crew agents cadet` prints an example."
+        for path in layers.entries(folder)
+        if path.suffix.lower() in (".md", ".json", ".toml", ".txt") and path.stem.lower() != "readme"
+    ]
+
+
+def _complete(name: str, fields: dict[str, Any]) -> Agent:
+    writes = fields.get("writes", any(tool in WRITING_TOOLS for tool in fields.get("tools", ())))
+    tools = fields.get("tools", [*READING_TOOLS, *(WRITING_TOOLS if writes else ())])
+    fields = fields | {"name": name, "writes": writes, "tools": list(dict.fromkeys(tools))}
+    return Agent.model_construct(**fields)
+
+
+def assemble(changes: Iterable[Change], settings: Settings) -> tuple[dict[str, Agent], dict[str, Merged]]:
+    """The agents, disabled ones included, and where each one's fields came from."""
+    layered: dict[str, Merged] = {}
+    for name, fields, document, within in changes:
+        if name not in layered and "prompt" not in fields:
+            name = ALIASES.get(name, name)
+        layered.setdefault(name, Merged()).add(fields, document, within)
+
+    agents, problems = {}, []
+    for name, merged in sorted(layered.items()):
+        if problem := name_problem(name):
+            problems.append(merged.problem((), problem))
+        elif "prompt" not in merged.data:
+            hint = suggest(name, (other for other in layered if "prompt" in layered[other].data))
+            message = f"There is no agent '{name}' to change. {hint} A new agent needs a `prompt`."
+            problems.append(merged.problem((), message))
+        else:
+            agents[name] = agent = _complete(name, merged.data)
+            problems += [
+                merged.problem(*found) for found in routing_problems(settings, (), agent.model, agent.category)
+            ]
+    if problems:
+        raise documents.refusal(problems)
+    return agents, layered

@@ -1,0 +1,1 @@
+"""An agent's turn: its prompt, its tools, its delegates and its background jobs."""

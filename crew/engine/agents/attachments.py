@@ -1,0 +1,91 @@
+"""Images and PDFs go to Spotter, on a model that can see, and its description goes to the rest."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from crew.engine.agents.prompt import ATTACHED
+from crew.engine.run import Run
+from crew.engine.verify.review import adviser, ask_agent, sections
+from crew.errors import Refused
+from crew.runners.routing import catalog, router
+from crew.tools.files.content import is_binary
+from crew.tools.files.media import KINDS, keep, kind_of, too_large
+
+COPIES = "attachments/copies"
+LARGEST = 20 << 20
+DESCRIBE = """\
+The user attached these files to the request below: {names}. You have them here, in that order. Others will do the \
+work and cannot see them, so describe each one, with all that the request needs from it. Do not do the request."""
+
+
+def seeing_models(run: Run) -> list[str]:
+    """Spotter's chain, less the models that are known to be blind. Empty if it can stay as it is."""
+    settings = run.settings
+    routes = router.chain(run.config, run.config.agent("spotter"))
+    seeing = [str(route) for route in routes if catalog.stated(settings, route).vision is not False]
+    if len(seeing) == len(routes):
+        return []
+    if found := seeing or [name for name, facts in settings.models.items() if facts.vision]:
+        return found
+    raise Refused(f"Spotter's model, {routes[0]}, cannot see. Name one that can under agents.spotter.model in config.")
+
+
+def copy_for_sight(run: Run, file: Path, data: bytes) -> str:
+    """A copy in the run's folder, named for what it really is."""
+    if not (suffix := kind_of(data)):
+        raise Refused(f"{file.name} is not {KINDS} file. Convert it to one of those.")
+    if problem := too_large(suffix, len(data)):
+        raise Refused(f"{file.name} {problem}")
+    return str(keep(run.folder / "files", file.stem, suffix, data))
+
+
+def _copy(run: Run, file: Path) -> tuple[str, bool]:
+    """The copy, and whether it has to be seen: text is simply read."""
+    try:
+        with file.open("rb") as source:
+            data = source.read(LARGEST + 1)
+    except OSError as error:
+        raise Refused(f"{file} cannot be attached: {error.strerror}. Check the path and its permissions.") from None
+    if not data or len(data) > LARGEST:
+        raise Refused(f"{file} is {f'over {LARGEST >> 20} MB' if data else 'empty'}. Attach another file.")
+    if kind_of(data) or is_binary(data):
+        return copy_for_sight(run, file, data), True
+    return str(keep(run.folder / "files", file.stem, file.suffix, data)), False
+
+
+def _spotter_describes(run: Run) -> bool:
+    return "spotter" in run.config.agents and run.config.agent(run.request.agent or "captain").name != "spotter"
+
+
+def for_the_lead(run: Run) -> list[str]:
+    """The files themselves, if there is no Spotter to go between."""
+    return [] if _spotter_describes(run) else _to_see(run)
+
+
+def _to_see(run: Run) -> list[str]:
+    return [copy for copy, seen in run.state.saved.get(COPIES, []) if seen]
+
+
+async def take_in(run: Run) -> None:
+    """Copy the request's attachments, so that a resume still has them, and have them described. Both happen once."""
+    if not run.request.attachments:
+        return
+
+    async def copies() -> list[tuple[str, bool]]:
+        return [_copy(run, Path(file)) for file in dict.fromkeys(run.request.attachments)]
+
+    async def note() -> str:
+        described = ""
+        if (media := _to_see(run)) and _spotter_describes(run):
+            models = seeing_models(run)
+            chain = router.chain(run.config, run.config.agent("spotter"), model=models)
+            router.preflight(run.config, chain, explicit_budget="usd" in run.request.settings.get("budget", {}))
+            job = adviser(run, "attachments", "spotter", "spotter", "Describe the attachments")
+            names = ", ".join(Path(file).name for file in media)
+            prompt = f"{DESCRIBE.format(names=names)}\n\n{sections(request=run.request.prompt)}"
+            described = (await ask_agent(run, replace(job, media=media, model=models), "0", prompt)).text
+        files = "\n".join(copy for copy, _ in run.state.saved[COPIES])
+        return sections(attached_files=files, as_spotter_describes_them=described)
+
+    await run.step(COPIES, copies)
+    await run.step(ATTACHED, note)

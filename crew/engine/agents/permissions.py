@@ -1,0 +1,65 @@
+"""Giving a task or a check its shell, and asking the user where the rules say so."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from crew.engine.delivery.apply import last_alive
+from crew.engine.run import Run
+from crew.journal import events as ev
+from crew.journal.state import RunState
+from crew.text import listed, mask
+from crew.workspace.git import hooks
+from crew.workspace.shell.shell import Shell
+from crew.workspace.worktrees.checkout import Checkout
+
+RECENT_RUNS = 100
+
+
+async def _permitted(run: Run, key: str, task: str | None, text: str) -> bool:
+    answer = await run.ask(key, task, text, ["yes", "no"], "permission")
+    return (answer or "").strip().lower() in {"y", "yes", "allow", "approve"}
+
+
+def _period(run: Run, state: RunState) -> hooks.Period:
+    end = math.inf if state.status == "running" else last_alive(run.journal.run_folder(state.id), state)
+    return hooks.Period(state.started, end, state.changes[0].before if state.changes else "HEAD")
+
+
+def agent_shell(run: Run, task: str, checkout: Checkout, writes: bool, readable: Sequence[Path]) -> Shell:
+    async def approve(command: str, outside: bool) -> bool:
+        # An answer serves for one use, and is still there for that use after a resume.
+        key = mask(f"permit/{task}/{outside}/{command}")
+        uses = run.state.saved.get(key, 0)
+        where = " outside the sandbox, as you" if outside else ""
+        if outside and re.search(r"\b(git|gh)\b", command) and hooks.installed(run.repo):
+            where += " (your git hooks may then run code that an agent wrote)"
+        permitted = await _permitted(run, f"{key}/{uses}", task, f"May {task} run this{where}?\n{command}")
+        run.emit(ev.Saved(key, uses + 1))
+        return permitted
+
+    async def changed_hooks(command: str) -> list[str]:
+        if not hooks.installed(run.repo) and "core.hookspath" not in run.repo.config:
+            return []
+        states = [run.state, *(run.journal.state(name) for name in run.journal.runs()[:RECENT_RUNS] if name != run.id)]
+        results = [state.delivered for state in states if state.delivered]
+        incoming = {path for result in results if result.branch and result.branch in command for path in result.files}
+        edited = await hooks.unreviewed(run.repo, [_period(run, state) for state in states], incoming)
+        if edited:
+            run.warn(
+                f"git's hooks are off for the agent's commands, because an agent may have changed {listed(edited)}. "
+                "Read that after the run, and `touch` it to turn them on again."
+            )
+        return edited
+
+    return Shell(checkout, run.settings, writes=writes, approve=approve, readable=readable, changed_hooks=changed_hooks)
+
+
+def check_shell(run: Run, checkout: Checkout) -> Shell:
+    async def approve(command: str, outside: bool) -> bool:
+        return await _permitted(
+            run, f"permit/check/{command}", None, f"May crew run this check from now on?\n{command}"
+        )
+
+    return Shell(checkout, run.settings, writes=True, approve=approve)

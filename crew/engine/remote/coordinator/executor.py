@@ -1,0 +1,278 @@
+"""The Executor that hands attempts and checks to workers, and writes what they report into the run's journal."""
+
+import asyncio
+import itertools
+import json
+import logging
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import asdict, replace
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from crew.config.settings import Check
+from crew.engine.agents.prompt import with_attachments
+from crew.engine.concurrency import cancel, together
+from crew.engine.executor import LocalExecutor
+from crew.engine.jobs import Attempt, AttemptResult, CheckResult
+from crew.engine.remote import protocol, run_inputs, temporal, tool_proxy
+from crew.engine.remote.checkpoints import Checkpoints, Unreachable, log_name
+from crew.engine.remote.coordinator.event_ingest import EventIngest
+from crew.engine.remote.temporal import Cluster, JobRef, JobWorkflow, Kind
+from crew.engine.run import Run
+from crew.errors import CrewError, Stop
+from crew.journal import events as ev
+from crew.text import mask
+
+QUIET = 3
+"""Seconds without a word from any worker, after which crew asks whether there is one."""
+ORDER = "order/"
+"""Saved with a log's name: its latest order's `commit`, `step` and `task`, and once that is over, the log's `tip`."""
+
+
+class RemoteExecutor:
+    def __init__(self, run: Run) -> None:
+        self._run, self._settings = run, run.settings.workers
+        self._cluster, self._local, self._inbox = Cluster(self._settings), LocalExecutor(run), EventIngest(run)
+        self._client: Client | None = None
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._serving = AsyncExitStack()
+        self._deserted: Stop | None = None
+        self._book: Checkpoints | None = None
+        self._uploaded = False
+        self._ranks: dict[str, int] = defaultdict(int)
+        """By order, that of the latest shift to report."""
+        logging.getLogger("temporalio").setLevel(logging.CRITICAL)
+        run.cleanup.push_async_callback(self._close)
+
+    async def attempt(self, attempt: Attempt) -> AttemptResult:
+        job = attempt.job
+        if job.lead or job.media:  # The lead acts as the user, and media are files of this machine.
+            return await self._local.attempt(attempt)
+        work = {"attempt": asdict(replace(attempt, job=replace(job, prompt=mask(with_attachments(self._run, job)))))}
+        commits = [attempt.base, *filter(None, [attempt.tree])]
+        ending = await self._dispatch("attempt", job.task, job.turn, work, commits, job.task)
+        return AttemptResult(error=ending["error"]) if "error" in ending else AttemptResult(**ending["done"])
+
+    async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:
+        work = {"check": [commit, [check.model_dump() for check in checks], stage, known_red]}
+        ending = await self._dispatch("check", f"{stage} {log_name(json.dumps(work))}", "", work, [commit])
+        if "error" in ending:
+            raise CrewError(ending["error"])
+        return [CheckResult(**verdict) for verdict in ending["done"]]
+
+    async def release(self, task: str, *, save: bool = False) -> None:
+        """A worker holds nothing between attempts."""
+        await self._local.release(task, save=save)
+
+    @property
+    def book(self) -> Checkpoints:
+        self._book = self._book or Checkpoints(self._run.repo, str(self._settings.git_remote), self._run.id)
+        return self._book
+
+    async def _dispatch(
+        self, kind: Kind, subject: str, step: str, work: dict[str, Any], commits: list[str], task: str = ""
+    ) -> dict[str, Any]:
+        """Have the work done, or find it again if a killed coordinator had ordered it. Returns how it ended."""
+        run, log = self._run, log_name(subject)
+        ticket = JobRef(kind, temporal.queue_for(self._settings, kind), run.id, log)
+        try:
+            client = await self._connect()
+            async with self._locks[log]:
+                while True:
+                    if not (found := self._is_open(log) and run.state.saved[ORDER + log]["step"] == step):
+                        await self._withdraw(log)
+                        await self._place(log, step, task, work, commits)
+                    try:
+                        await self._await(client, replace(ticket, order=run.state.saved[ORDER + log]["commit"]))
+                    except BaseException:
+                        with suppress(Unreachable):
+                            await self._withdraw(log)
+                        raise
+                    ending = await self._collect(log)
+                    if "done" in ending or "error" in ending:
+                        return ending
+                    # What stopped it while nobody was here may have been put right since.
+                    if "stop" in ending and not found:
+                        raise Stop(*ending["stop"])
+                    run.guard()
+        except Unreachable as error:
+            raise Stop(f"{error}\nPut that right, then `crew resume`.") from None
+        except RPCError as error:
+            raise self._cluster.unreachable(error) from None
+        except WorkflowFailureError as error:
+            cause = getattr(error.cause, "cause", None) or error.cause
+            raise Stop(f"No worker could finish {subject}: {cause}\nSee the workers' output.") from None
+
+    def _is_open(self, log: str) -> bool:
+        return ORDER + log in self._run.state.saved and "tip" not in self._run.state.saved[ORDER + log]
+
+    async def _place(self, log: str, step: str, task: str, work: dict[str, Any], commits: list[str]) -> None:
+        run = self._run
+        async with self._locks["upload"]:
+            if self._deserted:
+                raise self._deserted
+            if not self._uploaded:  # once, and not by each of the tasks that start together
+                await run_inputs.send(run, self.book, commits[0])
+                self._uploaded = True
+        order = protocol.terms(run) | work | {"steering": asdict(protocol.steering(run, task))}
+        entry = {"order": order, "rows": protocol.rows_of(run, [task] if task else [], {})}
+        commit = await self.book.write(run.state.saved.get(ORDER + log, {}).get("tip"), entry, commits)
+        await self.book.push(log, commit)
+        run.emit(ev.Saved(ORDER + log, {"commit": commit, "step": step, "task": task}))
+
+    async def _await(self, client: Client, ticket: JobRef) -> None:
+        ended = asyncio.ensure_future(self._execute(client, ticket, self._workflow(ticket.order)))
+        try:
+            for second in itertools.count(1):
+                if (await asyncio.wait([ended], timeout=1))[0]:
+                    break
+                if second == QUIET and ticket.order not in self._ranks:
+                    task = self._run.state.saved[ORDER + ticket.log]["task"]
+                    self._run.emit(ev.Notice(f"{task or 'A check'} waits for a free worker.", task=task or None))
+                await self._call_roll(client)
+            await ended
+        finally:
+            await cancel([ended])
+
+    async def _execute(self, client: Client, ticket: JobRef, name: str) -> None:
+        with suppress(WorkflowAlreadyStartedError):
+            await client.start_workflow(
+                JobWorkflow.run,
+                ticket,
+                id=name,
+                task_queue=f"crew-run-{ticket.run}",
+                id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
+                execution_timeout=timedelta(days=8),
+                task_timeout=timedelta(seconds=5),
+                request_eager_start=True,
+            )
+        await client.get_workflow_handle(name).result()
+
+    def _workflow(self, order: str) -> str:
+        return f"crew-{self._run.id}-{order[:16]}"
+
+    async def _call_roll(self, client: Client) -> None:
+        """Stop if no worker is there. Temporal's list of pollers cannot tell: it keeps the dead and drops the busy."""
+        async with self._locks["roll call"]:
+            if not self._deserted and time.monotonic() - self._inbox.heard > QUIET:
+                ticket = JobRef("roll-call", temporal.queue_for(self._settings, "roll-call"), self._run.id)
+                try:
+                    async with asyncio.timeout(temporal.ROLL_CALL + 10):
+                        await self._execute(client, ticket, self._workflow(secrets.token_hex(8)))
+                    self._inbox.heard = time.monotonic()
+                except (TimeoutError, RPCError) as error:
+                    self._deserted = self._cluster.unreachable(error)
+                except WorkflowFailureError:
+                    self._deserted = Stop(
+                        f"No worker is listening on the queue '{self._settings.task_queue}' at "
+                        f"{self._settings.temporal}. Start one with `crew worker`, then `crew resume`."
+                    )
+        if self._deserted:
+            raise self._deserted
+
+    async def _collect(self, log: str) -> dict[str, Any]:
+        """Take in what workers wrote under the open order, and close it. Returns its ending, if it has one."""
+        run, order = self._run, self._run.state.saved[ORDER + log]
+        commits, entries = await self.book.fetch(log)
+        tip, entries = commits[-1], entries[commits.index(order["commit"]) + 1 :]
+        ending: dict[str, Any] = entries[-1].get("ending", {}) if entries else {}
+        with self._inbox.at_once():
+            for entry in entries:
+                self._inbox.take(order["task"], entry["news"])
+                protocol.store_rows(run.journal, run.id, entry["rows"])
+            self._inbox.close(order["task"], protocol.notes_received(entries), finished="done" in ending)
+            run.emit(ev.Saved(ORDER + log, order | {"tip": tip}))
+        self._inbox.heard = time.monotonic() if ending else self._inbox.heard
+        return ending
+
+    async def _withdraw(self, log: str) -> None:
+        """End the log's open order, if it has one, and keep what was done."""
+        if not self._is_open(log):
+            return
+        with suppress(Stop, RPCError, TimeoutError):
+            handle = (await self._connect()).get_workflow_handle(
+                self._workflow(self._run.state.saved[ORDER + log]["commit"])
+            )
+            with suppress(WorkflowFailureError, TimeoutError):
+                async with asyncio.timeout(1 if self._deserted else temporal.FAREWELL):
+                    await handle.cancel()
+                    await handle.result()
+            async with asyncio.timeout(2):
+                await handle.terminate()
+        await self._collect(log)
+
+    async def _connect(self) -> Client:
+        async with self._locks["connect"]:
+            if self._deserted and not self._client:
+                raise self._deserted
+            try:
+                self._client = self._client or await self._serve(await self._cluster.connect())
+            except Stop as stop:
+                self._deserted = stop
+                raise
+        return self._client
+
+    async def _serve(self, client: Client) -> Client:
+        loop, run = asyncio.get_running_loop(), self._run
+
+        def ask_agent(text: str) -> str:
+            # Temporal takes a workflow that blocks for two seconds to be stuck.
+            return json.dumps(asyncio.run_coroutine_threadsafe(self._hear(json.loads(text)), loop).result(1.5))
+
+        temporal.listeners[run.id] = ask_agent
+        worker = Worker(
+            client,
+            task_queue=f"crew-run-{run.id}",
+            workflows=[JobWorkflow],
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            build_id="crew",
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        )
+        await self._serving.enter_async_context(temporal.polling(worker))
+        self._inbox.heard = time.monotonic()
+        for warning in run_inputs.left_behind(run):
+            run.warn(warning)
+        return client
+
+    async def _hear(self, report: dict[str, Any]) -> dict[str, Any]:
+        run, inbox, task, order = self._run, self._inbox, report["task"], report["order"]
+        inbox.heard = time.monotonic()
+        if "call" in report:
+            return await tool_proxy.answer(run, *report["call"])
+        self._ranks[order] = max(self._ranks[order], report["rank"])
+        current = self._is_open(report["log"]) and run.state.saved[ORDER + report["log"]]["commit"] == order
+        late = not current or report["rank"] < self._ranks[order]
+        if report["news"] or report["read"]:
+            with inbox.at_once():
+                inbox.take(task, report["news"], late=late)
+                inbox.count_notes(task, {} if late else report["read"])
+        steering = protocol.steering(run, task, inbox.cancelled(task))
+        return asdict(replace(steering, halt="The task has moved on.", notes={}) if late else steering)
+
+    async def _close(self) -> None:
+        """This machine has every log whole by now, so a resumed run needs nothing of the remote."""
+        run = self._run
+        try:
+            if self._uploaded or self._client or any(map(self._is_open, _logs(run.state.saved))):
+                await together(*map(self._withdraw, _logs(run.state.saved)))
+                await self.book.remove(await self.book.refs())
+        except Unreachable as error:
+            if _logs(run.state.saved):
+                run.warn(f"The refs under refs/crew/remote/{run.id} are still on the remote. {error}")
+        finally:
+            await self._serving.aclose()
+            temporal.listeners.pop(run.id, None)
+
+
+def _logs(saved: Iterable[str]) -> list[str]:
+    return [key.removeprefix(ORDER) for key in saved if key.startswith(ORDER)]

@@ -1,0 +1,1 @@
+"""The side that runs attempts and checks for others."""

@@ -1,0 +1,123 @@
+"""A run as a worker sees it: one task and its delegates, with the coordinator in place of the user and the budget."""
+
+import asyncio
+import secrets
+import sqlite3
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from crew.config.load import Config
+from crew.engine.remote.protocol import JOIN, News, Steering, is_news, presentable
+from crew.engine.run import Run
+from crew.errors import Stop
+from crew.journal import events as ev
+from crew.journal.state import RunState, TaskState, Usage
+from crew.journal.store import MIGRATIONS, Journal
+from crew.workspace.git.repo import Repo
+from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.worktrees.pool import Pool
+
+
+class ShareSpent(Stop):
+    """The coordinator has to look at the budget before the task goes on."""
+
+
+class Notebook(Journal):
+    """A journal in memory. What must last goes to the logbook."""
+
+    def __init__(self, folder: Path, run: str) -> None:
+        self.folder = folder
+        self.db = sqlite3.connect(":memory:", isolation_level=None)
+        self.db.executescript(";".join(MIGRATIONS))
+        self.db.execute("INSERT INTO runs (id, started) VALUES (?, 0)", (run,))
+
+    def run_folder(self, run: str) -> Path:
+        return self.folder
+
+
+class Claims(Pool):
+    """The worker's pool, as one shift uses it. Its claims are apart from any other's, even for the same task."""
+
+    def __init__(self, repo: Repo, shift: str) -> None:
+        super().__init__(repo)
+        self._shift = shift
+        self.owners: set[str] = set()
+        self.ready: dict[str, Checkout] = {}
+
+    async def claim(self, owner: str, commit: str) -> Checkout:
+        self.owners.add(owner)
+        self.ready[owner] = await super().claim(f"shift/{self._shift}/{owner}", commit)
+        return self.ready[owner]
+
+    async def release(self, owner: str, *, save: bool = False) -> str | None:
+        self.ready.pop(owner, None)
+        return await super().release(f"shift/{self._shift}/{owner}")
+
+
+class WorkerRun(Run):
+    pool: Claims
+    steering: Steering
+
+    def __init__(self, folder: Path, state: RunState, config: Config, repo: Repo, task: str) -> None:
+        super().__init__(Notebook(folder, state.id), state, config)
+        self.task, self.shift = task, secrets.token_hex(6)
+        self.found_repo, self.pool = repo, Claims(repo, self.shift)
+        self.in_touch = True
+        self.news: list[News] = []
+        """That of the order's earlier shifts too, which the coordinator may have missed."""
+        self.delivered = 0
+        """How much of `news` the coordinator has."""
+        self.own: list[ev.Event] = []
+        """What the next worker needs to know."""
+        self.received: Counter[str] = Counter()
+        """By task, how many of the steering's notes are in this state."""
+        self.progress = 0
+        """Counts the events around which files, conversations or state may have changed."""
+        self.urgent = asyncio.Event()
+        self.listeners.append(self._note)
+
+    def steer(self, steering: Steering) -> None:
+        self.steering, self.paused = steering, steering.paused
+        limits = self.settings.limits.model_copy(update={"agents": steering.delegates})
+        self.settings = self.settings.model_copy(update={"limits": limits})
+        for question in steering.answers.keys() - self.state.answers.keys():
+            self.state.apply(ev.Answered(question, steering.answers[question]))
+        for task in steering.notes.keys() & self.state.tasks.keys():
+            for note in steering.notes[task][self.received[task] :]:
+                self.received[task] += 1
+                self.emit(ev.NoteSent(task, note))
+        for task in steering.cancelled:
+            if (working := self.working.get(task)) and not getattr(working, "cancelling", int)():
+                working.cancel()
+
+    def tell(self, event: ev.Event) -> None:
+        self.news.append((self.shift, len(self.news) + 1, event.kind, presentable(vars(event))))
+        if not event.detail:
+            self.urgent.set()
+
+    def add_task(self, key: str, name: str, *args: Any, **options: Any) -> TaskState:
+        return super().add_task(key, f"{self.task}{JOIN}{name}", *args, **options)
+
+    def guard(self) -> None:
+        unheard, share = Usage(), self.steering
+        for *_, kind, fields in self.news[self.delivered :]:
+            if kind == ev.Spent.kind:
+                unheard.add(ev.Spent(**fields))
+        if share.halt or unheard.tokens >= share.tokens or (unheard.priced and unheard.billed_usd >= share.usd):
+            raise ShareSpent(share.halt or "Its share of the budget is used up.")
+
+    @property
+    def read(self) -> dict[str, int]:
+        return {task: count - len(self.state.tasks[task].notes) for task, count in self.received.items()}
+
+    @property
+    def attended(self) -> bool:
+        return self.in_touch and self.steering.attended
+
+    def _note(self, event: ev.Event) -> None:
+        self.progress += not isinstance(event, ev.Said)
+        if not event.detail:
+            self.own.append(event)
+        if is_news(event):
+            self.tell(event)

@@ -1,0 +1,1 @@
+"""Whether a result is accepted: the checks, what they prove, and Critic's review."""

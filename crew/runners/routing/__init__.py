@@ -1,0 +1,1 @@
+"""Which model takes a turn, and which one next if it fails."""

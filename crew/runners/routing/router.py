@@ -1,0 +1,186 @@
+"""Which models an agent gets, and in what order. Nothing here imports an SDK, except `warm`."""
+
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from urllib.parse import urlsplit
+
+from crew.config.definitions.agents import Agent
+from crew.config.load import Config
+from crew.config.settings import BUILTIN_PROVIDERS, Effort, Provider, Settings
+from crew.errors import Refused, suggest
+from crew.runners import cli
+from crew.runners.base import Route
+from crew.runners.routing import catalog
+from crew.runners.routing.catalog import CATEGORIES, TYPES, VENDORS
+
+NO_PROVIDER = (
+    "No model provider was found. Do one of these:\n"
+    "  - sign in to a coding CLI: claude, codex, gemini or opencode\n"
+    "  - export ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY\n"
+    "    or OPENROUTER_API_KEY\n"
+    "  - name a local model: --model ollama/NAME\n"
+    "To see crew work without one, run `crew demo`."
+)
+
+_importing = threading.Lock()
+
+
+def chain(
+    config: Config,
+    agent: Agent,
+    *,
+    model: Sequence[str] = (),
+    category: str | None = None,
+    avoid_vendor_of: Sequence[str] = (),
+) -> list[Route]:
+    """The routes to try, best first. They all come from one setting, so a fallback is always one that was asked for."""
+    settings = config.settings
+    task_models, task_effort = _category(settings, category)
+    agent_models, agent_effort = _category(settings, agent.category)
+    size = CATEGORIES.get((category or agent.category or "").lower(), {}).get("size", "medium")
+    chosen = model or task_models or agent.model or agent_models
+    names = chosen or settings.model
+    routes = [named(settings, name, size) for name in dict.fromkeys(names)] or _detected(settings, size)
+    if not chosen:
+        routes = _others_first(settings, routes, avoid_vendor_of)
+    return [replace(route, effort=task_effort or agent.effort or agent_effort) for route in routes]
+
+
+def preflight(config: Config, routes: Sequence[Route], *, explicit_budget: bool) -> list[str]:
+    """Warnings about a chain, or Refused, before anything is spent."""
+    warnings = [f"{route} is skipped. {route.problem}" for route in routes if route.problem]
+    usable = [route for route in routes if not route.problem]
+    if warnings and not usable:
+        raise Refused("\n".join(dict.fromkeys(f"{route} cannot be used. {route.problem}" for route in routes)))
+    for route in usable:
+        if route.billing == "api" and not catalog.has_price(config.settings, route):
+            remedy = f"Give it one in the config: models: {{{route}: {{input_price: …, output_price: …}}}}"
+            if explicit_budget:
+                raise Refused(f"--budget cannot hold, because {route} has no known price. {remedy}")
+            warnings.append(f"{route} has no known price, so only the token budget binds. {remedy}")
+    return list(dict.fromkeys(warnings))
+
+
+def warm(routes: Sequence[Route]) -> None:
+    """Import what these routes need. It may run in a thread while other work goes on."""
+    for route in routes:
+        if not route.problem and not catalog.is_cli(route):
+            with _importing:  # two threads in one package's circular imports would see half-made modules
+                import_module("crew.runners.api.loop")
+                import_module("crew.runners.api.clients").warm(route)
+
+
+def _category(settings: Settings, name: str | None) -> tuple[list[str], Effort | None]:
+    if not name:
+        return [], None
+    own = {key.lower(): value for key, value in settings.categories.items()}
+    name = name.lower()
+    if name not in own and name not in CATEGORIES:
+        raise Refused(f"There is no category '{name}'. {suggest(name, {*own, *CATEGORIES})}")
+    effort = CATEGORIES.get(name, {}).get("effort")
+    return (own[name].model, own[name].effort or effort) if name in own else ([], effort)
+
+
+def provider_named(settings: Settings, name: str) -> tuple[str, Provider]:
+    """The provider's name as config spells it, and its settings with the type filled in."""
+    known = {key.lower(): key for key in (*TYPES, *settings.providers)}
+    if name.lower() not in known:
+        raise Refused(f"There is no provider '{name}'. A model is named provider/model. {suggest(name, known)}")
+    name = known[name.lower()]
+    provider = settings.providers.get(name) or Provider()
+    kind = provider.type or name.lower()
+    if kind not in TYPES:
+        raise Refused(f"providers.{name} needs a `type`. {suggest(kind, TYPES)}")
+    return name, provider.model_copy(update={"type": kind})
+
+
+def named(settings: Settings, text: str, size: str = "medium") -> Route:
+    """The route for provider/model, or for a provider's default model of this size."""
+    name, _, model = text.strip().partition("/")
+    name, provider = provider_named(settings, name)
+    kind = TYPES[str(provider.type)]
+    if kind.cli:
+        try:
+            route = cli.route_for(name, provider, size)
+        except Refused as error:
+            route = Route(name, provider, None, "subscription", problem=str(error))
+        return replace(route, model=model, guessed=False) if model else route
+    if not (model := model or kind.models.get(size, "")):
+        described = [key.partition("/")[2] for key in settings.models if key.startswith(f"{name}/")]
+        if len(described) != 1:
+            raise Refused(f"{name} has no default model. Name one, as in {name}/MODEL.")
+        model = described[0]
+    return _api(name, provider, model)
+
+
+def _api(name: str, provider: Provider, model: str) -> Route:
+    url, variable, problem = provider.base_url, provider.api_key_env, None
+    keys = TYPES[str(provider.type)].keys
+    # A vendor's key goes to another address only if the user pointed that vendor's own entry there.
+    if keys and not variable and (not url or name == provider.type):
+        variable = next((key for key in keys if os.environ.get(key, "").strip()), None if url else keys[0])
+    if variable and not os.environ.get(variable, "").strip():
+        problem = f"{variable} is not set. Export it, or choose another model with --model."
+    if provider.type == "ollama":
+        url = _ollama_address(url or os.environ.get("OLLAMA_HOST") or "127.0.0.1")
+    elif provider.type == "openai-compatible" and not url:
+        raise Refused(f"providers.{name} needs a `base_url`, such as http://127.0.0.1:8080/v1.")
+    local = provider.type == "ollama" and urlsplit(url).hostname != "ollama.com" and not model.endswith("cloud")
+    provider = provider.model_copy(update={"base_url": url, "api_key_env": variable})
+    return Route(name, provider, model, provider.billing or ("local" if local else "api"), problem=problem)
+
+
+def _ollama_address(host: str) -> str:
+    """OLLAMA_HOST may leave out the scheme and the port."""
+    host = host.strip().rstrip("/").removesuffix("/v1")
+    if "://" not in host:
+        host = f"http://{host}" if ":" in host.rpartition("]")[2] else f"http://{host}:11434"
+    return f"{host}/v1"
+
+
+def _detected(settings: Settings, size: str) -> list[Route]:
+    found: list[Route] = []
+    own: list[Route] = []
+    for name in provider_names(settings):
+        with suppress(Refused):  # it has no default model
+            if not (route := named(settings, name, size)).problem:
+                (found if has_credentials(route) else own if name in settings.providers else []).append(route)
+    # With a subscription, billed routes stay out of the chain: falling back to one would spend money unasked.
+    subscriptions = [route for route in found if route.billing == "subscription"]
+    # A model that needs no key may be local on purpose, so no other stands behind it.
+    if routes := subscriptions or sorted(found, key=catalog.is_cli) or own[:1]:
+        return routes
+    raise Refused(NO_PROVIDER)
+
+
+def provider_names(settings: Settings) -> list[str]:
+    """The user's providers, then the built-in ones."""
+    return list(dict.fromkeys([*settings.providers, *BUILTIN_PROVIDERS]))
+
+
+def has_credentials(route: Route) -> bool:
+    return bool(cli.signed_in(route.provider) if catalog.is_cli(route) else catalog.api_key(route))
+
+
+def _vendor(settings: Settings, text: str) -> str | None:
+    name, _, model = text.partition("/")
+    by_model = (vendor for vendor, words in VENDORS.items() if any(word in model.lower() for word in words))
+    kind = TYPES.get(settings.providers.get(name, Provider()).type or name)
+    return next(by_model, kind.vendor if kind else None)
+
+
+def _others_first(settings: Settings, routes: list[Route], writers: Sequence[str]) -> list[Route]:
+    """Put first the routes that are known to be of another vendor than the writers, and are paid for the same way."""
+    avoided = {_vendor(settings, writer) for writer in writers} - {None}
+    if _vendor(settings, str(routes[0])) not in avoided:
+        return routes
+    others = [
+        route
+        for route in routes
+        if _vendor(settings, str(route)) not in (None, *avoided) and route.billing == routes[0].billing
+    ]
+    return others + [route for route in routes if route not in others]

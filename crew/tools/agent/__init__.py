@@ -1,0 +1,1 @@
+"""An agent's memory, skills, and its reports and questions to others."""

@@ -1,0 +1,71 @@
+"""Skills cost a prompt one line each, until an agent loads one."""
+
+from crew.config.definitions.agents import Agent
+from crew.config.definitions.skills import Skill, load_skills
+from crew.config.load import Config
+from crew.config.mcp_servers import Server, load_servers
+from crew.text import headline
+from crew.tools.core.base import tool
+from crew.tools.core.context import Context
+
+LISTING = 1500
+"""The most characters that the list of skills takes in a prompt, however many there are."""
+
+
+@tool("none")
+async def skill(context: Context, name: str = "") -> str:
+    """Load a skill's instructions. Without `name`, list all skills."""
+    if not name.strip():
+        return _lines(_on_offer(context.config, context.agent), 1024) or "There are no more skills."
+    return _instructions(context.config, context.agent, load_skills(context.config).get(name))
+
+
+def _on_offer(config: Config, agent: Agent) -> list[Skill]:
+    skills = load_skills(config)
+    has = {given.name for given in skills.given(agent.skills)}
+    return [found for found in skills.active.values() if found.offered and found.name not in has]
+
+
+def _lines(skills: list[Skill], width: int) -> str:
+    return "\n".join(f"- {found.name}: {headline(found.description, width)}" for found in skills)
+
+
+def _instructions(config: Config, agent: Agent, skill: Skill) -> str:
+    parts = [f"# Skill: {skill.name}", skill.body]
+    if any(file != skill.file and not file.name.startswith(".") for file in skill.file.parent.iterdir()):
+        parts.append(f"The files that this skill names are in {skill.file.parent}.")
+    for server in load_servers(config).by_name.values():
+        if skill.name in server.skills:
+            why = why_off(config, agent, server)
+            parts.append(f"Its MCP server is {f'off: {why}' if why else f'the group {server.name} in `tools`'}.")
+    return "\n\n".join(parts)
+
+
+def why_off(config: Config, agent: Agent, server: Server) -> str | None:
+    settings = config.settings
+    if server.untrusted:
+        return "the user has not run `crew trust`"
+    if server.spec.disabled or {"mcp", f"mcp:{server.name}"} & set(settings.disabled_tools):
+        return "config disables it"
+    # A skill's program, such as a browser that runs scripts, can do whatever a command can.
+    has_shell = "bash" in agent.tools and "bash" not in settings.disabled_tools and settings.permissions.shell != "deny"
+    return "you may not run programs" if server.tier == "skill" and server.spec.command and not has_shell else None
+
+
+def can_load(config: Config, agent: Agent) -> bool:
+    return "skill" in agent.tools and "skill" not in config.settings.disabled_tools
+
+
+def skill_sections(config: Config, agent: Agent) -> list[str]:
+    """For a system prompt: the agent's own skills in full, and a list of those that it can load."""
+    if not agent.skills and not can_load(config, agent):
+        return []
+    sections = [_instructions(config, agent, given) for given in load_skills(config).given(agent.skills)]
+    if can_load(config, agent) and (others := _on_offer(config, agent)):
+        listings = (_lines(others, width) for width in (300, 200, 140, 100, 70))
+        names = (
+            headline(", ".join(found.name for found in others), LISTING - 50) + "\nCall it with no name for details."
+        )
+        listing = next((text for text in listings if len(text) <= LISTING), names)
+        sections.append(f"# Skills\nBefore work that one of these covers, load it with `skill`.\n{listing}")
+    return sections

@@ -1,0 +1,83 @@
+"""Which tools there are, and which of them an agent gets."""
+
+import importlib
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from crew.config.definitions.skills import check_agents
+from crew.config.load import Config
+from crew.errors import Refused, suggest
+from crew.tools.core.base import LazyToolset, Source, Tool
+from crew.tools.core.context import Context
+from crew.tools.core.gateway import gateway
+from crew.tools.files.media import has_spotter
+
+MODULES = (
+    "agent.memory",
+    "agent.reporting",
+    "agent.skills",
+    "bash",
+    "files.read",
+    "files.write",
+    "lsp.symbols",
+    "mcp.toolsets",
+    "search.find",
+    "search.ranked",
+    "search.structure",
+    "web.fetch",
+)
+
+
+@cache
+def builtin() -> tuple[Tool | Source, ...]:
+    """Everything that the modules of this package offer. They import what is heavy only when it is called."""
+    found: dict[str, Tool | Source] = {}
+    for module in [*(f"crew.tools.{name}" for name in MODULES), "crew.workflows.project.tools"]:
+        values = vars(importlib.import_module(module)).values()
+        found |= {value.name: value for value in values if isinstance(value, Tool | Source)}
+    return tuple(found.values())
+
+
+def tools_for(context: Context, handed: Sequence[Tool] = ()) -> list[Tool]:
+    """The agent's tools, by name, with the rare ones behind one gateway. `handed` are those of upper layers."""
+    wanted = {name.lower() for name in context.agent.tools}
+    disabled = {name.lower() for name in context.config.settings.disabled_tools}
+    disabled |= set() if context.config.settings.memory.enabled else {"memory"}
+    if not has_spotter(context):
+        disabled.add("look_at")
+
+    def given(*names: str | None) -> bool:
+        return not wanted.isdisjoint(names) and disabled.isdisjoint(names)
+
+    shown: list[Tool] = []
+    behind: list[Tool | LazyToolset] = []
+    for name, item in sorted({item.name: item for item in (*builtin(), *handed)}.items()):
+        if isinstance(item, Source):
+            for shelf in item.shelves(context):
+                names = (f"{name}:{shelf.name.lower()}", name)
+                asked = shelf.given == "always" or not wanted.isdisjoint(names[: 1 if shelf.given == "by name" else 2])
+                behind += [shelf] if asked and disabled.isdisjoint(names) else []
+        elif given(name, item.group) and item.permitted(context):
+            (behind if item.rare else shown).append(item)
+    return [*shown, gateway(behind)] if behind else shown
+
+
+def check_names(config: Config, handed_names: Iterable[str]) -> None:
+    """Refuse a tool or skill that is unknown, in an agent or in `disabled_tools`."""
+    check_agents(config)
+    sources = {item.name for item in builtin() if isinstance(item, Source)}
+    groups = {item.group for item in builtin() if isinstance(item, Tool) and item.group}
+    known = {*handed_names, *groups, *(item.name for item in builtin())}
+    lists: dict[tuple[str, ...], list[str]] = {("disabled_tools",): config.settings.disabled_tools}
+    lists |= {("agents", name, "tools"): agent.tools for name, agent in config.agents.items()}
+    faults = [
+        f"{config.sources.get(key, 'config')}: {'.'.join(key)}: there is no tool '{name}'. {suggest(name, known)}"
+        for key, names in lists.items()
+        for name in names
+        if name.lower() not in known
+        and name.lower().partition(":")[0] not in sources
+        # A server's tool or a skill may be switched off in a project that lacks it.
+        and not (key == ("disabled_tools",) and ("." in name or name.startswith("skill:")))
+    ]
+    if faults:
+        raise Refused("\n".join(faults))

@@ -1,0 +1,1 @@
+"""Finding code by name, pattern, syntax or plain words."""

@@ -1,0 +1,155 @@
+"""The tabs to look things up in and to set things in: documents and roles, skills, settings, activity and usage."""
+
+import time
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from crew.config.definitions.skills import load_skills
+from crew.journal import display
+from crew.journal.usage import tally
+from crew.skills.sources import CATALOG
+from crew.text import headline
+from crew.tui.screens.project.rows import WHOLE, Do, Row, Scene, markdown, only
+from crew.tui.transcript.entries import Log, note, rule
+from crew.workflows.project import docs, roles
+from crew.workflows.project.state import Project
+
+SWITCHES = {
+    "approve_spec": ("Approve the spec", "the project waits until you approve the specification."),
+    "approve_plan": ("Approve the plan", "the project waits until you approve the plan."),
+    "auto_run": ("Auto-run", "each phase starts when the one before it is built."),
+}
+VALUES = {
+    ("project", "qa_rounds"): ("QA rounds", "How often QA's failures go back to be fixed, before you are asked."),
+    ("budget", "usd"): ("Budget, $", "The whole project stops at this spend."),
+    ("budget", "tokens"): ("Budget, tokens", "The whole project stops at this many tokens."),
+    ("max_parallel",): ("Agents at once", "It holds from the next phase."),
+    ("max_attempts",): ("Attempts", "How often a step is tried, before you are asked."),
+    ("model",): ("Model", "As provider/model, for each agent that has none of its own."),
+}
+
+
+def _document(scene: Scene, name: str) -> Log:
+    text = docs.read(scene.config.root, name)
+    return markdown(text) if name.endswith(".md") else Log().write(text, "yaml")
+
+
+def _role(scene: Scene, name: str) -> Row:
+    agent = scene.config.agent(name)
+    facts = (
+        f"Model: {', '.join(agent.model) or f'as for {agent.category}'}. Skills: {', '.join(agent.skills) or 'none'}."
+    )
+
+    def text() -> Log:
+        return markdown(f"**{agent.description}**").add(note(facts, joined=True), rule("prompt")).say(agent.prompt)
+
+    typing = Do("Give it another model, as provider/model", "update-config", into=("patch", "agents", name, "model"))
+    return Row(f"role/{name}", name, text, typing=typing, aside="role")
+
+
+def documents(scene: Scene) -> list[Row]:
+    names = sorted(docs.listed(scene.config.root), key=lambda name: name != docs.SPEC)
+    members = [name for name in (*scene.view.project.team, *roles.HEADS) if name in scene.config.agents]
+    return [*(Row(name, name, partial(_document, scene, name)) for name in names), *map(partial(_role, scene), members)]
+
+
+def _skill(project: Project, name: str, about: str) -> Row:
+    suggestion = next((each for each in project.suggestions if each.name == name), None)
+    has, on = project.skills.get(name), {"id": name}
+    buttons = [Do("Accept all", "skill-accept-suggestions")] * bool(suggestion)
+    buttons += [Do("Give to all", "skill-select", on)] * (has != [])
+    buttons += [Do("Give to…", "skill-select", on, ("agents",), f"To whom? {', '.join([*project.team, 'qa'])}")]
+    buttons += [Do("Remove", "skill-remove", on)] * (has is not None or bool(suggestion))
+
+    def text() -> Log:
+        log = markdown(about)
+        if suggestion:
+            to = ", ".join(suggestion.agents) or "the team"
+            log.add(note(f"The CTO suggests it for {to}: {suggestion.reason}", "waiting"))
+        return log if has is None else log.add(note(f"Given to {', '.join(has) or 'the team'}.", "done"))
+
+    status = "waiting" if suggestion else "pending" if has is None else "done"
+    return Row(name, name, text, buttons, Do("Add a skill from a git address", "skill-add-url", into=("url",)), status)
+
+
+def skills(scene: Scene) -> list[Row]:
+    project = scene.view.project
+    about = {name: f"{text}\n\nChoosing it downloads it." for name, (_, text) in CATALOG.items()}
+    here = {name: skill.description for name, skill in load_skills(scene.config).active.items() if skill.offered}
+    names = dict.fromkeys([*(each.name for each in project.suggestions), *project.skills, *here, *about])
+    return [_skill(project, name, (about | here).get(name, "")) for name in names]
+
+
+def settings(scene: Scene) -> list[Row]:
+    rows = []
+    for key, (label, about) in SWITCHES.items():
+        on = getattr(scene.view.project.rules, key)
+        switch = Do(f"Turn {'off' if on else 'on'}", "update-config", {"patch": {key: not on}})
+        shown = "on" if on else "off"
+        rows.append(
+            Row(
+                key,
+                label,
+                partial(markdown, f"**{shown.capitalize()}.** When it is on, {about}"),
+                [switch],
+                aside=shown,
+            )
+        )
+    for keys, (label, about) in VALUES.items():
+        value: Any = scene.config.settings
+        for key in keys:
+            value = getattr(value, key)
+        shown = (", ".join(value) or "detected") if isinstance(value, list) else f"{value:,.10g}"
+        typing = Do("A new value, for this project", "update-config", into=("patch", *keys))
+        text = partial(markdown, f"**{shown}**\n\n{about}")
+        rows.append(Row(keys[-1], label, text, typing=typing, aside=headline(shown, 12)))
+    return rows
+
+
+def _clock(at: float) -> str:
+    return time.strftime("%b %d %H:%M", time.localtime(at))
+
+
+def timeline(project: Project) -> Log:
+    log = Log(WHOLE)
+    for minute, events in groupby(project.timeline, lambda event: _clock(event[0])):
+        log.add(rule(minute)).say("\n".join(f"- {headline(text, 600)}" for _, text in events))
+    return log
+
+
+def _messages(project: Project) -> Log:
+    log = Log(WHOLE)
+    for each in project.board:
+        log.add(rule(f"{each.sender} → {each.to}{' · bug' * each.bug} · {_clock(each.at)}")).say(each.text)
+    return log if project.board else log.add(note("Nobody has written yet."))
+
+
+def _usage(scene: Scene) -> Log:
+    view, (total, groups) = scene.view, tally(scene.journal, scene.view.run.id)
+    log = markdown(f"**{display.spend(total)}**").add(note(f"The budget is {view.budget}.", joined=True))
+    phases = {phase.id: used for phase in view.project.phases if (used := view.usage(phase)).tokens}
+    for title, spent in {"phase": phases, "agent": groups["agent"], "model": groups["model"]}.items():
+        lines = [f"{headline(n, 24):<24} {display.count(u.tokens):>7} {display.cost(u):>8}" for n, u in spent.items()]
+        if lines:
+            log.add(rule(f"by {title}")).write("\n".join(lines))
+    return log
+
+
+def activity(scene: Scene) -> list[Row]:
+    project = scene.view.project
+    writing = [Do(f"Write to {name}", "send-message", {"to": name}, asks=f"To {name}") for name in project.team]
+    to_all, count = Do("Write to the whole team", "send-message"), str(len(project.board) or "")
+    return [
+        Row("timeline", "Timeline", partial(timeline, project), follow=True),
+        Row("messages", "Messages", partial(_messages, project), writing, to_all, aside=count, follow=True),
+        Row("usage", "Usage", partial(_usage, scene), aside=display.count(scene.view.run.usage.tokens)),
+    ]
+
+
+def no_project() -> list[Row]:
+    text = (
+        "This folder has no project. In one, a team interviews you, plans the product in phases, and builds and tests "
+        "each. A folder without git becomes a repository."
+    )
+    return only(text, Do("Begin a project here", ":begin"))

@@ -1,0 +1,1 @@
+"""A conversation on screen: from events to entries to lines."""

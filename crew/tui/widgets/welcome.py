@@ -1,0 +1,28 @@
+"""The first screen of a conversation."""
+
+from rich.text import Text
+
+from crew.tui.setup import Setup
+from crew.tui.theme import Palette, clean
+
+_WAYS = {
+    "fix the failing test": "Captain does it, and crew runs your checks",
+    "ultrawork add login": "plan, approve, build in parallel, review",
+    "@file  /command": "name a file or an image; run a command",
+    "ctrl+p  f1": "everything else",
+}
+
+
+def welcome(setup: Setup | None, ink: Palette) -> Text:
+    lines = [
+        Text("┏━╸┏━┓┏━╸╻ ╻\n┃  ┣┳┛┣╸ ┃╻┃\n┗━╸╹┗╸┗━╸┗┻┛", ink.primary),
+        Text("One request, many agents, one checked result.\n", ink.muted),
+    ]
+    if setup and setup.problem:
+        first, _, rest = clean(setup.problem).partition("\n")
+        lines += [Text(first, ink.warn + ink.strong), Text(rest)]
+    else:
+        lines += [Text.assemble((f"{typed:<24}", ink.code), (does, ink.muted)) for typed, does in _WAYS.items()]
+    if setup and setup.untrusted:
+        lines.append(Text("\nThis project's crew files are not trusted yet. /trust shows them.", ink.warn))
+    return Text("\n").join(lines)

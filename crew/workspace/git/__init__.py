@@ -1,0 +1,1 @@
+"""Running git, and the repository's objects, merges and branches."""

@@ -1,0 +1,212 @@
+"""The user's repository, and crew's own view of its objects.
+
+crew works through a git dir of its own that shares the user's objects and none of their settings. There no filter,
+driver or line-ending rule exists, so commits hold the exact bytes of files and no `.gitattributes` can start a program.
+"""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from crew.errors import Refused
+from crew.paths import project_state
+from crew.workspace.disk import point, write_whole
+from crew.workspace.git import objects
+from crew.workspace.git.command import ALWAYS, Git, GitError, join, split, threaded
+from crew.workspace.shell.programs import distrust
+from crew.workspace.worktrees.checkout import Checkout, users_checkout
+
+IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "crew"), ("EMAIL", "crew@localhost"))
+}
+LARGE_FILES = 256 * 2**20
+"""How many bytes of unchanged Git LFS files a snapshot takes in. The rest stay pointers."""
+_EXACT_BYTES = "* -text -eol -filter -ident -working-tree-encoding !diff !conflict-marker-size\n"
+_OF_THE_USERS_DISK = ("core.filemode", "core.symlinks", "core.ignorecase", "core.precomposeunicode")
+
+
+@dataclass(frozen=True)
+class Repo:
+    root: Path
+    checkout: Checkout
+    git_dir: Path
+    common_dir: Path
+    """Where the objects and refs are: not `git_dir` if the user's tree is a linked worktree."""
+    object_format: str
+    config: Mapping[str, str]
+    users: Git
+    """git with the user's git dir and settings: for refs and for their index."""
+    own: Git
+    """git with crew's git dir: for everything else."""
+
+    def git_in(self, checkout: Checkout) -> Git:
+        """crew's git for a checkout's files, whatever its `.git` says."""
+        git = Git(checkout.path, self.own.env, self.own.settings)
+        git = git.using(GIT_WORK_TREE=checkout.path, GIT_INDEX_FILE=checkout.home / "index")
+        if not checkout.is_users:
+            return git
+        disk = [f"{key}={self.config[key]}" for key in _OF_THE_USERS_DISK if key in self.config]
+        return git.using(*disk, "core.sparseCheckout=true")  # a file that is there counts, even if marked as skipped
+
+    def make_git_dir(self, folder: Path, head: str = "ref: refs/heads/none") -> None:
+        """A git dir that can read this repository's objects, and that converts nothing."""
+        write_whole(folder / "HEAD", f"{head}\n")
+        write_whole(folder / "info/attributes", _EXACT_BYTES)
+        write_whole(folder / "objects/info/alternates", f"{self.common_dir / 'objects'}\n")
+        write_whole(
+            folder / "config",
+            f"[core]\nrepositoryFormatVersion = 1\nignoreCase = {(folder / 'head').exists()}\n"
+            f"precomposeUnicode = {sys.platform == 'darwin'}\n[extensions]\nobjectFormat = {self.object_format}\n",
+        )
+        (folder / "refs").mkdir(exist_ok=True)
+        point(folder / "info/exclude", self.common_dir / "info/exclude")
+        point(folder / "shallow", self.common_dir / "shallow")
+
+    def resolve(self, name: str) -> str | None:
+        return self.users("rev-parse", "--quiet", "--verify", "--end-of-options", name, ok=(0, 1)) or None
+
+    def write_ref(self, ref: str, *command: str) -> None:
+        """Run a command that writes one of crew's refs. git waits for the ref's lock, so one that stays is stale."""
+        try:
+            self.users(*command)
+        except GitError:
+            lock = self.common_dir / f"{ref}.lock"
+            if ".." in ref or not ref.startswith(("refs/crew/", "refs/heads/crew/")) or not lock.is_file():
+                raise
+            lock.unlink(missing_ok=True)
+            self.users(*command)
+
+    @threaded
+    def git(self, *args: str) -> str:
+        """Run a command in the user's repository."""
+        plain = ("--no-ext-diff", "--no-textconv") if args[0] in ("diff", "log", "show") else ()
+        return self.users(args[0], *plain, *args[1:])
+
+    @threaded
+    def head(self) -> str | None:
+        return self.resolve("HEAD")
+
+    @threaded
+    def parent(self, commit: str) -> str | None:
+        return self.resolve(f"{commit}^")
+
+    @threaded
+    def tree_of(self, commit: str) -> str:
+        return objects.tree_of(self.users, commit)
+
+    @threaded
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        return objects.commit_tree(self.own, tree, parents, message)
+
+    @threaded
+    def keep(self, name: str, commit: str) -> None:
+        self.write_ref(f"refs/crew/{name}", "update-ref", f"refs/crew/{name}", commit)
+
+    @threaded
+    def drop(self, prefix: str) -> None:
+        if refs := self.users("for-each-ref", "--format=%(refname)", f"refs/crew/{prefix}").split():
+            self.users("update-ref", "-z", "--stdin", stdin=join(f"delete {ref}\0" for ref in refs))
+
+    @threaded
+    def changed(self, a: str, b: str) -> dict[str, str]:
+        return {
+            path: "A" if old.mode == objects.NOTHING else "D" if new.mode == objects.NOTHING else "M"
+            for path, (old, new) in objects.changes(self.own, a, b).items()
+        }
+
+    @threaded
+    def diff(self, a: str, b: str, *paths: str) -> str:
+        git = self.own.using(GIT_LITERAL_PATHSPECS="1")
+        return git.start("diff-tree", "-p", "-M", a, b, "--", *paths)().decode(errors="replace")
+
+    @threaded
+    def patch(self, a: str, b: str, *options: str) -> bytes:
+        return self.own.start("diff-tree", "-r", "-M", *options, a, b, "--")()
+
+    @threaded
+    def texts(self, a: str, b: str, paths: Sequence[str]) -> dict[str, tuple[str, str]]:
+        """What each of these changed files holds in `a` and in `b`. A missing file is empty."""
+        changes = objects.changes(self.own, a, b)
+        blobs = objects.read_blobs(self.own, (side.id for path in paths for side in changes[path] if side.is_blob))
+
+        def text(side: objects.Entry) -> str:
+            return blobs.get(side.id, b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+        return {path: (text(changes[path].old), text(changes[path].new)) for path in paths}
+
+    @threaded
+    def warnings(self) -> list[str]:
+        """What agents will find missing or different in their worktrees."""
+        found = []
+        if (self.root / ".gitmodules").exists():
+            for path, (_, entry) in objects.index_entries(self.users).items():
+                if entry.mode == objects.SUBMODULE and not self.submodule_objects(path, entry.id):
+                    found.append(f"Submodule {path} will be empty for agents. Run `git submodule update --init`.")
+        if lfs := split(self.users("ls-files", "-z", ":(attr:filter=lfs)")):
+            sizes = [file.stat().st_size for name in lfs if (file := self.root / name).is_file()]
+            if not shutil.which("git-lfs"):
+                found.append(
+                    "This repository uses Git LFS, and git-lfs is not installed: agents may see pointers in place of "
+                    "its files. Install it and run `git lfs pull`."
+                )
+            elif sum(sizes) > LARGE_FILES:
+                found.append(
+                    "Agents will see the largest Git LFS files as pointers. List any that tests need in workspace.copy."
+                )
+        partial = any(key.endswith(".promisor") for key in self.config)
+        if partial and self.users("config", "--bool", "core.sparseCheckout", ok=(0, 1)) == "true":
+            found.append("Worktrees need files that this partial clone may lack. Run `git sparse-checkout disable`.")
+        return found
+
+    def submodule_objects(self, path: str, commit: str) -> str | None:
+        """The object folder of the user's copy of a submodule, if it has the commit."""
+        try:
+            git_dir = self.root / self.own("rev-parse", "--resolve-git-dir", str(self.root / path / ".git"))
+            self.own.using(GIT_OBJECT_DIRECTORY=git_dir / "objects")("cat-file", "-e", commit)
+        except GitError:
+            return None
+        return str(git_dir / "objects")
+
+
+@threaded
+def open_repo(root: Path) -> Repo | None:
+    """The repository whose top is `root`, or None if there is none."""
+    distrust(root)
+    if not (root / ".git").exists():
+        return None
+    if not shutil.which("git"):
+        raise Refused("crew needs git 2.38 or newer, and found none. Install git.")
+    git = Git(root)
+    version = git("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 38):
+        raise Refused(f"crew needs git 2.38 or newer to merge, and found {version}. Upgrade git.")
+    try:
+        facts = git("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--show-object-format")
+    except GitError as error:
+        raise Refused(f"The repository at {root} cannot be opened. {error}") from None
+    git_dir, common_dir, object_format = facts.split("\n")
+    users = git.using(GIT_DIR=git_dir, GIT_WORK_TREE=root)
+    # The listing ends with the settings that crew itself passes.
+    records = (record.partition("\n") for record in split(users("config", "--list", "-z"))[: -len(ALWAYS)])
+    config = {key: value if has_value else "true" for key, has_value, value in records}
+    folder = project_state(root) / "git"
+    own = git.using(
+        *(f"{key}={config[key]}" for key in ("core.excludesfile", "core.sharedrepository") if key in config),
+        "core.splitIndex=false",
+        "merge.directoryRenames=false",
+        GIT_DIR=folder,
+        GIT_WORK_TREE=root,
+        GIT_OBJECT_DIRECTORY=Path(common_dir, "objects"),
+        GIT_CONFIG_GLOBAL=os.devnull,
+        GIT_CONFIG_NOSYSTEM="1",
+        **IDENTITY,
+    )
+    repo = Repo(root, users_checkout(root), Path(git_dir), Path(common_dir), object_format, config, users, own)
+    repo.make_git_dir(folder)
+    return repo

@@ -1,0 +1,103 @@
+"""What a tree holds that matters to commands. Looking again costs one `stat` for each folder that has not changed."""
+
+import os
+import re
+import subprocess
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crew.workspace.secrets import is_secret
+from crew.workspace.shell.programs import writable_last
+from crew.workspace.worktrees.checkout import DEPENDENCY_FOLDERS
+from crew.workspace.worktrees.toolchains import is_manifest
+
+MOST_FOLDERS = 50_000
+_PASSED_OVER = re.compile(r"site-packages|\.(tox|nox|cache|\w+_cache|gradle|next|yarn|pnpm-store)|gems")
+
+
+@dataclass
+class Survey:
+    """Paths are relative, and the shallowest come first. No link is followed."""
+
+    secrets: list[str] = field(default_factory=list)
+    manifests: list[str] = field(default_factory=list)
+    dependencies: list[str] = field(default_factory=list)
+    bytecode: list[str] = field(default_factory=list)
+    git: list[str] = field(default_factory=list)
+
+
+_seen: dict[tuple[str, str], tuple[tuple[int, int], list[tuple[str, str]]]] = {}
+
+
+def _kind(entry: os.DirEntry[str], path: str) -> str | None:
+    if entry.name == ".git":
+        return "git"
+    if not entry.is_dir():
+        return "secrets" if is_secret(path) else "manifests" if is_manifest(path) else None
+    if _PASSED_OVER.fullmatch(entry.name):
+        return None
+    if entry.name in DEPENDENCY_FOLDERS or os.path.exists(f"{entry.path}/pyvenv.cfg"):
+        return "dependencies"
+    if entry.is_symlink():
+        return None
+    return "bytecode" if entry.name == "__pycache__" else "folder"
+
+
+def _listing(root: str, folder: str) -> list[tuple[str, str]]:
+    status = os.stat(f"{root}/{folder}")
+    stamp = status.st_ino, status.st_ctime_ns
+    if (known := _seen.get((root, folder))) and known[0] == stamp:
+        return known[1]
+    with os.scandir(f"{root}/{folder}") as entries:
+        found = [(kind, folder + e.name) for e in entries if (kind := _kind(e, folder + e.name))]
+    if time.time() - status.st_ctime > 2:  # A change within the same tick of the clock would go unnoticed.
+        _seen[root, folder] = stamp, found
+    return found
+
+
+def survey(root: Path) -> Survey:
+    result, folders = Survey(), deque([""])
+    for _ in range(MOST_FOLDERS):
+        if not folders:
+            break
+        with suppress(OSError):
+            for kind, path in _listing(str(root), folders.popleft()):
+                if kind == "folder":
+                    folders.append(path + "/")
+                else:
+                    getattr(result, kind).append(path)
+    return result
+
+
+def list_files(root: Path, *options: str) -> list[str]:
+    """`git ls-files`; nothing outside a repository."""
+    env = {name: value for name, value in os.environ.items() if not re.match("GIT_(DIR|WORK_TREE|INDEX_FILE)", name)}
+    env["PATH"] = writable_last(env.get("PATH", os.defpath), root)
+    argv = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "ls-files", "-z", *options]
+    listed = subprocess.run(argv, cwd=root, env=env, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    return os.fsdecode(listed).split("\0")[:-1]
+
+
+def untracked(root: Path, paths: Iterable[str]) -> list[str]:
+    """Those of the files and folders in which git tracks nothing."""
+    if not (paths := list(paths)):
+        return []
+    tracked = list_files(root, "--recurse-submodules", "--", *paths[:2000])
+    held = {*tracked, *(str(folder) for file in tracked for folder in Path(file).parents)}
+    return [path for path in paths if path not in held]
+
+
+def drop_stale_bytecode(root: Path, folders: Iterable[str]) -> None:
+    """Python trusts bytecode after an edit of the same size within the same second. This does not."""
+    for folder in folders:
+        with suppress(OSError), os.scandir(root / folder) as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    source = os.stat(f"{root}/{folder}/../{entry.name.partition('.')[0]}.py")
+                    # Bytecode is written a moment after its source is read, hence the margin.
+                    if entry.name.endswith(".pyc") and source.st_ctime + 1 >= entry.stat().st_mtime:
+                        os.unlink(entry)

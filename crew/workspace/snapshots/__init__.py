@@ -1,0 +1,1 @@
+"""Turning files into commits, and commits into files."""

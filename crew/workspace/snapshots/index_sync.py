@@ -1,0 +1,107 @@
+"""Bringing an index of crew's up to date with the files in a folder. These calls block."""
+
+import os
+import stat
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from crew.workspace.disk import file_status, parents, status
+from crew.workspace.git.command import Git, join, split, threaded
+from crew.workspace.git.objects import SUBMODULE, parse_changes
+from crew.workspace.secrets import is_secret
+from crew.workspace.worktrees.checkout import DEPENDENCY_FOLDERS
+
+LARGEST_NEW_FILE = 100 * 2**20
+"""A snapshot lives in the user's `.git`, which an untracked data set or disk image must not swell."""
+_GENERATED = (*DEPENDENCY_FOLDERS, "__pycache__")
+
+
+@dataclass
+class Scan:
+    modified: list[str]
+    deleted: list[str]
+    new: list[str]
+    left_out: list[str]
+    """New, and not ignored, but not to be stored: secrets, nested repositories, huge or unreadable files."""
+    ignored: list[str]
+
+
+def is_source_package(folder: Path) -> bool:
+    """`venv` is also a name that Python packages have."""
+    return folder.name == "venv" and (folder / "__init__.py").is_file()
+
+
+def is_generated(top: Path, path: str) -> bool:
+    folders = (*parents(path), path)
+    return any(name.rpartition("/")[2] in _GENERATED and not is_source_package(top / name) for name in folders)
+
+
+def scan(git: Git, *, with_ignored: bool = False) -> Scan:
+    """How the folder differs from the index. Unlike `git status`, this runs nothing in a nested repository."""
+    skipped = [f"--exclude={name}" for name in _GENERATED if name != "venv"]
+    listing = git.start("ls-files", "-z", "--others", *([] if with_ignored else ["--exclude-standard"]), *skipped)
+    found = Scan([], [], [], [], [])
+    for path, (old, _) in parse_changes(git("diff-files", "-z", "--no-renames", "--ignore-submodules=dirty")).items():
+        if file_status(git.cwd, path):
+            found.modified.append(path)
+        elif old.mode != SUBMODULE:
+            found.deleted.append(path)
+    others = [path for path in split(listing()) if not is_generated(git.cwd, path)]
+    unwanted = ignored(git, others) if with_ignored else set()
+    for path in others:
+        (found.ignored if path in unwanted else found.new if _storable(git.cwd, path) else found.left_out).append(path)
+    return found
+
+
+def _storable(top: Path, path: str) -> bool:
+    if is_secret(path) or not (found := status(top / path)):
+        return False
+    return stat.S_ISLNK(found.st_mode) or (
+        stat.S_ISREG(found.st_mode) and found.st_size <= LARGEST_NEW_FILE and os.access(top / path, os.R_OK)
+    )
+
+
+def unstage(git: Git, paths: Collection[str]) -> None:
+    if paths:
+        git("update-index", "-z", "--force-remove", "--stdin", stdin=join(paths))
+
+
+def stage(git: Git, paths: Collection[str]) -> None:
+    if paths:
+        git("update-index", "-z", "--add", "--remove", "--replace", "--stdin", stdin=join(sorted(paths)))
+
+
+def catch_up(git: Git, *, with_ignored: bool = False) -> Scan:
+    found = scan(git, with_ignored=with_ignored)
+    unstage(git, found.deleted)
+    stage(git, found.modified + found.new)
+    return found
+
+
+def ignored(git: Git, paths: Collection[str]) -> set[str]:
+    """Those of `paths` that an ignore rule matches."""
+    if not paths:
+        return set()
+    asked = join(f"./{path}" for path in paths)  # a leading colon would be taken for pathspec magic
+    return {path[2:] for path in split(git("check-ignore", "-z", "--no-index", "--stdin", stdin=asked, ok=(0, 1)))}
+
+
+@threaded
+def unrecorded(top: Path, paths: list[str]) -> list[str]:
+    """Those of `paths` at which a snapshot does not see a file."""
+    asked = join(f"./{path}" for path in paths)
+    # git fails outside a repository, and for a path inside a submodule.
+    found = split(Git(top)("check-ignore", "-z", "--no-index", "--stdin", stdin=asked, ok=(0, 1, 128)))
+    unseen = [
+        path
+        for path in paths
+        if f"./{path}" in found
+        or is_secret(path)
+        or is_generated(top, path)
+        or any(status(top / folder / ".git") for folder in parents(path))
+    ]
+    tracked = (
+        split(Git(top).using(GIT_LITERAL_PATHSPECS="1")("ls-files", "-z", "--", *unseen, ok=(0, 128))) if unseen else []
+    )
+    return [path for path in unseen if path not in tracked]

@@ -1,0 +1,196 @@
+"""Writing the difference between two commits into a folder, all or nothing."""
+
+import hashlib
+import os
+import shutil
+import stat
+from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from crew.errors import CrewError
+from crew.text import listed
+from crew.workspace.disk import file_status, is_folder, locked, parents, remove, stamp, status
+from crew.workspace.git import objects
+from crew.workspace.git.command import threaded
+from crew.workspace.git.objects import EXECUTABLE, SUBMODULE, SYMLINK, Change, Entry
+from crew.workspace.git.repo import Repo
+from crew.workspace.snapshots.index_sync import ignored
+from crew.workspace.worktrees.checkout import Checkout
+
+
+class Moved(CrewError):
+    """Files are no longer as the change expects them."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.paths = sorted(paths)
+        super().__init__(
+            f"Nothing was written, because these changed meanwhile or are in the way: {listed(self.paths)}"
+        )
+
+
+@threaded
+def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
+    """Make the files that differ between the commits as in `after`. After a crash, the same call finishes the job."""
+    changes = {
+        path: change
+        for path, change in objects.changes(repo.own, before, after).items()
+        if SUBMODULE not in (change.old.mode, change.new.mode)
+    }
+    if unsafe := [path for path in changes if {"", ".", "..", ".git"} & set(path.lower().split("/"))]:
+        raise CrewError(f"Nothing was written, because the change reaches outside the project's files: {unsafe[0]}")
+    with locked(checkout.home / "switch.lock"), ExitStack() as undo:
+        staging = _staging_folder(repo, checkout)
+        undo.callback(remove, staging)
+        spared = _ignored_again(repo, checkout, changes, after, staging)
+        changes = {path: change for path, change in changes.items() if path not in spared}
+        stamps = {path: stamp(checkout.path / path) for path in changes}
+        todo = _still_to_do(repo, checkout, changes)
+        blobs = objects.read_blobs(repo.own, (new.id for _, new in todo.values() if new.is_blob))
+        order = sorted(todo, key=lambda path: todo[path].new.is_blob)  # removals make room first
+        for number, path in enumerate(order):
+            if todo[path].new.is_blob:
+                _stage(checkout.path, path, todo[path], blobs[todo[path].new.id], staging / str(number))
+        for number, path in enumerate(order):
+            if file_status(checkout.path, path) and stamp(checkout.path / path) != stamps[path]:
+                raise Moved([path])
+            _put(checkout.path, path, todo[path], staging / str(number), undo)
+        undo.pop_all()
+        remove(staging)
+        for path in (path for path, change in changes.items() if not change.new.is_blob):
+            for folder in reversed(parents(path)):
+                with suppress(OSError):
+                    if all(is_folder(checkout.path / above) for above in parents(folder)):
+                        (checkout.path / folder).rmdir()
+
+
+def _staging_folder(repo: Repo, checkout: Checkout) -> Path:
+    """An empty folder on the checkout's disk, out of sight of `git status`."""
+    if not checkout.is_users:
+        folder = checkout.home / "staging"
+    else:
+        inside = repo.git_dir.parent == repo.root and repo.git_dir.stat().st_dev == repo.root.stat().st_dev
+        folder = (repo.git_dir if inside else repo.root) / ".crew-staging"
+    remove(folder)
+    folder.mkdir(mode=0o700)
+    (folder / ".gitignore").write_text("*\n")
+    return folder
+
+
+def _ignored_again(repo: Repo, checkout: Checkout, changes: dict[str, Change], after: str, staging: Path) -> set[str]:
+    """Untracked files that `after` lacks only because it ignores them, as when an edit of .gitignore is undone."""
+    gone = [path for path, change in changes.items() if not change.new.is_blob]
+    if not gone or not checkout.is_users or not any(Path(path).name == ".gitignore" for path in changes):
+        return set()
+    git = repo.own.using(GIT_INDEX_FILE=staging / "index")
+    git("read-tree", after)
+    entries = objects.index_entries(git)
+    rules = "".join(f"{path}\0" for path in entries if Path(path).name == ".gitignore")
+    (folder := staging / "rules").mkdir()
+    git("checkout-index", "-z", "--stdin", f"--prefix={folder}/", stdin=os.fsencode(rules))
+    needed = {above for path in entries for above in parents(path)}
+    candidates = [path for path in gone if path not in needed and not entries.keys() & parents(path)]
+    under_new_rules = type(git)(folder, git.env, git.settings).using(GIT_WORK_TREE=folder)
+    return ignored(under_new_rules, candidates) - objects.index_entries(repo.users).keys()
+
+
+def _still_to_do(repo: Repo, checkout: Checkout, changes: dict[str, Change]) -> dict[str, Change]:
+    top = checkout.path
+    spellings = Counter(path.casefold() for path in changes)
+    todo, moved = {}, set()
+    for path, (old, new) in changes.items():
+        # Where letter case does not count, a file renamed from README to readme answers to both names.
+        found = _entry(repo, top, path) if spellings[path.casefold()] == 1 or _is_spelled(top, path) else None
+        if _matches(found, new) and not (found and old.is_blob and old.mode != new.mode and found.mode != new.mode):
+            continue
+        todo[path] = Change(old, new)
+        if not _matches(found, old) and not _matches(found, new):
+            moved.add(path)
+    if moved and checkout.is_users:
+        hidden = {path for path, (tag, _) in objects.index_entries(repo.users).items() if tag in "Ss"}
+        moved -= {path for path in moved & hidden if not status(top / path)}  # outside a sparse checkout
+    leaving = {path for path, change in todo.items() if not change.new.is_blob}
+    for path in todo.keys() - leaving:
+        moved.update(_in_the_way(top, path, leaving))
+    if moved:
+        raise Moved(moved)
+    return todo
+
+
+def _is_spelled(top: Path, path: str) -> bool:
+    steps = [top / step for step in (*parents(path), path)]
+    return all(is_folder(step.parent) and step.name in os.listdir(step.parent) for step in steps)
+
+
+def _entry(repo: Repo, top: Path, path: str) -> Entry | None:
+    if not (found := file_status(top, path)):
+        return None
+    link = stat.S_ISLNK(found.st_mode)
+    data = os.fsencode(os.readlink(top / path)) if link else (top / path).read_bytes()
+    blob = hashlib.new(repo.object_format, b"blob %d\0" % len(data) + data).hexdigest()
+    return Entry(SYMLINK if link else EXECUTABLE if found.st_mode & stat.S_IXUSR else "100644", blob)
+
+
+def _matches(found: Entry | None, entry: Entry) -> bool:
+    """The executable bit is no part of this: on some disks it means nothing."""
+    if found is None:
+        return not entry.is_blob
+    return found.id == entry.id and (found.mode == SYMLINK) == (entry.mode == SYMLINK)
+
+
+def _in_the_way(top: Path, path: str, leaving: Collection[str]) -> list[str]:
+    """What would have to be destroyed, beyond the change's own removals, to put a file at `path`."""
+    for above in parents(path):
+        if not is_folder(top / above):
+            return [above] if status(top / above) and above not in leaving else []
+    if not is_folder(top / path):
+        return [path] if status(top / path) and not file_status(top, path) else []
+    inside = (Path(above, name) for above, folders, files in os.walk(top / path) for name in folders + files)
+    return [name for item in inside if not is_folder(item) and (name := str(item.relative_to(top))) not in leaving]
+
+
+def _stage(top: Path, path: str, change: Change, data: bytes, staged: Path) -> None:
+    """Write the new file, and a copy of the old one, so that all that is left to do needs no space on the disk."""
+    old, new = change
+    if found := file_status(top, path):
+        shutil.copy2(top / path, staged.with_suffix(".old"), follow_symlinks=False)
+    if new.mode == SYMLINK:
+        os.symlink(data, staged)
+        return
+    executable = new.mode == EXECUTABLE
+    with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666), "wb") as file:
+        file.write(data)
+        if found and stat.S_ISREG(found.st_mode):
+            mode = found.st_mode & 0o777
+            if old.mode != new.mode:
+                mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
+            os.fchmod(file.fileno(), mode)
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), found.st_uid, found.st_gid)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _put(top: Path, path: str, change: Change, staged: Path, undo: ExitStack) -> None:
+    """One file's step. Each part of it tells `undo` how to take it back."""
+    target, backup = top / path, staged.with_suffix(".old")
+    if not change.new.is_blob:
+        if file_status(top, path):
+            target.rename(backup)
+            undo.callback(backup.rename, target)
+        return
+    for folder in (top / above for above in parents(path)):
+        if not is_folder(folder):
+            folder.mkdir()
+            undo.callback(folder.rmdir)
+    if is_folder(target):
+        for name, _, _ in os.walk(target, topdown=False):
+            os.rmdir(name)
+            undo.callback(os.mkdir, name)
+    existed = status(target)
+    staged.replace(target)
+    if existed:
+        undo.callback(backup.replace, target)
+    else:
+        undo.callback(target.unlink)

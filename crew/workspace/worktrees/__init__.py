@@ -1,0 +1,1 @@
+"""The folders in which tasks and checks work."""
