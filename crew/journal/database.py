@@ -2,14 +2,16 @@
 
 import fcntl
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from crew.errors import Refused
 
+Migration = str | Callable[[sqlite3.Connection], None]
 
-def connect(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
-    """Open the store in autocommit mode. Script N of `migrations` takes it from version N to N + 1."""
+
+def connect(path: Path, migrations: Sequence[Migration]) -> sqlite3.Connection:
+    """Open the store in autocommit mode. Step N of `migrations` takes it from version N to N + 1."""
     db = sqlite3.connect(path, timeout=60, isolation_level=None)
     # Switching to WAL ignores the busy timeout, so those who open the store take turns.
     with path.with_suffix(".lock").open("a") as lock:
@@ -18,6 +20,16 @@ def connect(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > len(migrations):
             raise Refused(f"{path} was written by a newer crew. Upgrade crew to open it.")
-        for number, script in enumerate(migrations[version:], version + 1):
-            db.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT")
+        migrate(db, migrations, version)
     return db
+
+
+def migrate(db: sqlite3.Connection, migrations: Sequence[Migration], version: int = 0) -> None:
+    """Each step happens whole or not at all."""
+    for number, step in enumerate(migrations[version:], version + 1):
+        with db:
+            db.executescript(
+                f"BEGIN IMMEDIATE; {step if isinstance(step, str) else ''}; PRAGMA user_version = {number}"
+            )
+            if callable(step):
+                step(db)

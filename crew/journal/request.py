@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from crew.journal.workflows import WORKFLOWS
+
 
 @dataclass(frozen=True)
 class Request:
     workflow: str
-    """The name of a module in `crew.workflows`."""
+    """A name in `WORKFLOWS`."""
     prompt: str = ""
     params: dict[str, Any] = field(default_factory=dict)
     """What only that workflow understands."""
@@ -28,3 +30,7 @@ class Request:
     approve_plan: bool = False
     wait_for_quota: bool = False
     trust: bool = False
+
+    @property
+    def standalone(self) -> bool:
+        return self.workflow in WORKFLOWS and WORKFLOWS[self.workflow].standalone

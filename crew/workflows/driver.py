@@ -22,6 +22,7 @@ from crew.journal import events as ev
 from crew.journal.request import Request
 from crew.journal.state import fold
 from crew.journal.store import Journal
+from crew.journal.workflows import WORKFLOWS
 from crew.text import mask
 from crew.workspace.git.repo import open_repo
 
@@ -108,7 +109,7 @@ async def _work(run: Run, request: Request, halt: Callable[[], None]) -> ev.RunE
 
 
 async def _until_answered(run: Run) -> str:
-    workflow = importlib.import_module(f"crew.workflows.{run.request.workflow}")
+    workflow = importlib.import_module(f"crew.workflows.{WORKFLOWS[run.request.workflow].module}")
     while True:
         answers = len(run.state.answers)
         try:

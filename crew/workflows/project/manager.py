@@ -108,7 +108,7 @@ class Manager:
         return not project.listening
 
 
-async def manage(run: Run) -> str:
+async def work(run: Run) -> str:
     manager = run.one(Manager)
     await manager.begin()
     while True:

@@ -12,8 +12,10 @@ from crew.engine.remote.protocol import JOIN, News, Steering, is_news, presentab
 from crew.engine.run import Run
 from crew.errors import Stop
 from crew.journal import events as ev
+from crew.journal.database import migrate
+from crew.journal.migrations import MIGRATIONS
 from crew.journal.state import RunState, TaskState, Usage
-from crew.journal.store import MIGRATIONS, Journal
+from crew.journal.store import Journal
 from crew.workspace.git.repo import Repo
 from crew.workspace.worktrees.checkout import Checkout
 from crew.workspace.worktrees.pool import Pool
@@ -29,7 +31,7 @@ class Notebook(Journal):
     def __init__(self, folder: Path, run: str) -> None:
         self.folder = folder
         self.db = sqlite3.connect(":memory:", isolation_level=None)
-        self.db.executescript(";".join(MIGRATIONS))
+        migrate(self.db, MIGRATIONS)
         self.db.execute("INSERT INTO runs (id, started) VALUES (?, 0)", (run,))
 
     def run_folder(self, run: str) -> Path:
