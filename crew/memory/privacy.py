@@ -8,8 +8,8 @@ from pathlib import Path
 
 from crew.memory.files import read
 from crew.text import MASK, is_secret_name, mask, printable
+from crew.workspace.checkout import DEPENDENCY_FOLDERS
 from crew.workspace.secrets import is_secret
-from crew.workspace.worktrees.checkout import DEPENDENCY_FOLDERS
 
 FOLDERS = 2000
 """How many of the project's folders are searched for secret files, from the top down."""

@@ -1,12 +1,14 @@
 """File operations that hold up under crashes and under several processes."""
 
+import asyncio
 import fcntl
 import os
 import shutil
 import stat
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 
@@ -26,10 +28,23 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     return True
 
 
+@asynccontextmanager
+async def async_lock(path: Path, *, shared: bool = False, timeout: float = float("inf")) -> AsyncIterator[None]:
+    """`locked` for the event loop. After `timeout` seconds it goes on without the lock."""
+    deadline = time.monotonic() + timeout
+    with path.open("a") as lock:
+        while not try_lock(lock.fileno(), shared=shared) and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        try:
+            yield
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough while a thread is starting a process.
+
+
 @contextmanager
 def scratch(folder: Path) -> Iterator[Path]:
     """An unused name in `folder`. A file left under it is removed."""
-    path = folder / f"scratch-{uuid.uuid4().hex}"
+    path = folder / f".crew-{uuid.uuid4().hex[:12]}.tmp"
     try:
         yield path
     finally:
@@ -37,35 +52,25 @@ def scratch(folder: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, text: str, *, durable: bool = False) -> None:
-    """Readers see the old text or the new, never a part."""
-    data = os.fsencode(text)
-    if path.is_file() and path.read_bytes() == data:
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with scratch(path.parent) as draft:
-        with draft.open("wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
+    """`save`, unless the file holds this text already."""
+    if not path.is_file() or path.read_bytes() != os.fsencode(text):
+        save(path, os.fsencode(text), durable=durable)
 
 
-def save(file: Path, data: bytes) -> None:
+def save(file: Path, data: bytes, *, durable: bool = False) -> None:
     """Replace the file in one step, keeping its mode and, where that is allowed, its owner."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    before = file.stat() if file.exists() else None
-    staged = file.with_name(f".crew-{uuid.uuid4().hex[:12]}.tmp")
-    try:
-        with open(staged, "xb") as stream:
-            if before:
-                if os.geteuid() == 0:
-                    os.fchown(stream.fileno(), before.st_uid, before.st_gid)
-                os.fchmod(stream.fileno(), stat.S_IMODE(before.st_mode))
-            stream.write(data)
-        os.replace(staged, file)
-    finally:
-        staged.unlink(missing_ok=True)
+    with scratch(file.parent) as draft, draft.open("xb") as stream:
+        with suppress(FileNotFoundError):
+            before = file.stat()
+            if os.geteuid() == 0:
+                os.fchown(stream.fileno(), before.st_uid, before.st_gid)
+            os.fchmod(stream.fileno(), stat.S_IMODE(before.st_mode))
+        stream.write(data)
+        stream.flush()
+        if durable:
+            os.fsync(stream.fileno())
+        draft.replace(file)
 
 
 def point(link: Path, target: Path) -> None:
@@ -92,6 +97,11 @@ def stamp(path: Path) -> list[int]:
 def is_folder(path: Path | str) -> bool:
     """A real folder, not a symlink to one."""
     return (found := status(path)) is not None and stat.S_ISDIR(found.st_mode)
+
+
+def is_plain(root: Path, path: str | Path) -> bool:
+    """Whether the path leads through no link, and so stays in the tree."""
+    return os.path.realpath(root / path) == str(root / path)
 
 
 def parents(path: str) -> list[str]:

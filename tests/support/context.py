@@ -12,8 +12,8 @@ from crew.journal.store import Journal
 from crew.tools.core.calls import call_tool
 from crew.tools.core.context import Context
 from crew.tools.core.registry import builtin, tools_for
+from crew.workspace.checkout import users_checkout
 from crew.workspace.shell.shell import Shell
-from crew.workspace.worktrees.checkout import users_checkout
 
 
 @dataclass

@@ -7,8 +7,8 @@ import uuid
 import psutil
 
 from crew.config.settings import Settings
+from crew.workspace.checkout import Checkout, users_checkout
 from crew.workspace.shell.shell import Shell
-from crew.workspace.worktrees.checkout import Checkout, users_checkout
 
 
 class Terminal:

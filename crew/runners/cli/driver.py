@@ -20,8 +20,8 @@ from crew.runners.cli.history import History
 from crew.runners.cli.process import Job
 from crew.runners.cli.program import Program
 from crew.text import clip, mask
+from crew.workspace.checkout import Checkout
 from crew.workspace.shell.shell import Shell
-from crew.workspace.worktrees.checkout import Checkout
 
 TICK = 0.05
 STRAYS = 5

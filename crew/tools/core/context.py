@@ -10,8 +10,8 @@ from crew.config.definitions.agents import Agent
 from crew.config.load import Config
 from crew.journal.conversations import Conversation
 from crew.journal.events import Event
+from crew.workspace.checkout import Checkout
 from crew.workspace.shell.shell import Shell
-from crew.workspace.worktrees.checkout import Checkout
 
 
 @dataclass(frozen=True)

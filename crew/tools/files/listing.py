@@ -11,28 +11,26 @@ from pathlib import Path
 
 from crew.tools.core.base import ToolError
 from crew.tools.core.context import Context
+from crew.workspace.checkout import DEPENDENCY_FOLDERS
+from crew.workspace.git.command import Git
 from crew.workspace.secrets import is_secret
-from crew.workspace.worktrees.checkout import DEPENDENCY_FOLDERS
 from crew.workspace.worktrees.worktree import read_record
 
 SECONDS = 60
-_KEPT = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 _LONGEST_LINE = 1 << 27
 
 
 async def git(folder: Path, *args: str, lines: int | None = None) -> bytes:
     """The output of a git command that only reads, and runs nothing that the repository's settings name."""
-    safely = ("-c", "core.fsmonitor=", "-c", "protocol.allow=never", "--no-optional-locks")
-    return (await searcher(folder, "git", *safely, *args, lines=lines))[0]
+    return (await searcher(folder, *Git(folder).using("protocol.allow=never").argv(*args), lines=lines))[0]
 
 
 async def searcher(folder: Path, *argv: str, lines: int | None = None) -> tuple[bytes, str]:
     """A search program's output and warnings. With `lines`, it is ended once it has printed that many."""
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_") or key in _KEPT}
     process = await asyncio.create_subprocess_exec(
         *argv,
         cwd=folder,
-        env=environment | {"LC_ALL": "C.UTF-8"},
+        env=os.environ | {"LC_ALL": "C.UTF-8"},
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,

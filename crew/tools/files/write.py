@@ -15,9 +15,9 @@ from crew.tools.files.read import is_stale, note_seen, shown_lines
 from crew.tools.lsp.servers import Servers
 from crew.tools.search.find import excerpt
 from crew.workspace.disk import save
+from crew.workspace.git.index_sync import unrecorded
 from crew.workspace.secrets import is_secret
 from crew.workspace.snapshots import backups
-from crew.workspace.snapshots.index_sync import unrecorded
 
 Changes = Mapping[Path, tuple[bytes | None, bytes]]
 """Each file's bytes before (None if it is new) and after."""

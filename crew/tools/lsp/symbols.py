@@ -15,7 +15,7 @@ from crew.tools.files.write import commit
 from crew.tools.lsp.positions import Document, locations, path_of
 from crew.tools.lsp.servers import MOST_OPEN, Servers, read_text
 from crew.tools.search.find import excerpt, holding, searched
-from crew.workspace.worktrees.checkout import DEPENDENCY_FOLDERS
+from crew.workspace.checkout import DEPENDENCY_FOLDERS
 
 if TYPE_CHECKING:
     from crew.tools.lsp.client import Client

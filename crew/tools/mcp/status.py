@@ -16,8 +16,8 @@ from crew.tools.core.base import ToolError
 from crew.tools.mcp.connection import Connection, SignInNeeded
 from crew.tools.mcp.launch import prepare
 from crew.tools.mcp.oauth import authorizer
+from crew.workspace.checkout import users_checkout
 from crew.workspace.shell.shell import Shell
-from crew.workspace.worktrees.checkout import users_checkout
 
 
 @dataclass(frozen=True)

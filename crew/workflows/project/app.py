@@ -98,7 +98,7 @@ def stop(store: Store) -> bool:
 async def _keep(store: Store) -> None:
     import asyncio
 
-    from crew.workspace.shell.output import Log
+    from crew.workspace.shell.output import LogFile
     from crew.workspace.shell.shell import Shell
     from crew.workspace.worktrees.checkout import users_checkout
 
@@ -110,7 +110,7 @@ async def _keep(store: Store) -> None:
             log.add(data)
 
     folder = _folder(store)
-    order, log = json.loads((folder / ORDER).read_text()), Log(folder / LOG)
+    order, log = json.loads((folder / ORDER).read_text()), LogFile(folder / LOG)
     log.add("".join(f"$ {command}\n" for command in order["commands"]).encode())
     # One shell for all, so that a set-up command can activate an environment.
     script = " && ".join(f"{{ {command}\n}}" for command in order["commands"])

@@ -8,11 +8,11 @@ from crew.errors import CrewError
 from crew.workspace.git import objects
 from crew.workspace.git.command import GitError, join, split, threaded
 from crew.workspace.git.merge import Merge, merge_now, overlay_now
-from crew.workspace.git.objects import SYMLINK, Change, Entry
+from crew.workspace.git.objects import SYMLINK, FileChange, TreeEntry
 from crew.workspace.git.repo import IDENTITY, Repo
 
-_UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
-_LEFT = "The change is in your files: commit it yourself."
+_IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_COMMIT_BY_HAND = "The change is in your files: commit it yourself."
 
 
 class Published(NamedTuple):
@@ -31,7 +31,7 @@ def publish(
     A branch is moved only from a commit in `ours`, and not while it is checked out. Else the name is numbered.
     """
     start = head or repo.own("mktree", stdin=b"")
-    tree, borrowed = _transplant(repo, start, _as_stored(repo, start, objects.changes(repo.own, base, tip)))
+    tree, borrowed = _cherry_pick(repo, start, _as_stored(repo, start, objects.changes(repo.own, base, tip)))
     if repo.resolve(f"refs/heads/{name.partition('/')[0]}"):  # Beside a branch `crew`, git can have no `crew/…`.
         name = name.replace("/", "-", 1)
     branch, number = name, 1
@@ -62,21 +62,23 @@ def left_behind(repo: Repo, base: str) -> bool:
 def commit_change(repo: Repo, base: str, tip: str, message: str) -> str:
     """Commit a change that is already in the user's files, and nothing else, on their branch. Safe to repeat."""
     index = objects.index_entries(repo.users)
-    if any((repo.git_dir / name).exists() for name in _UNDER_WAY) or any(tag == "M" for tag, _ in index.values()):
-        raise CrewError(f"Nothing was committed, because a merge or rebase is under way. {_LEFT}")
+    if any((repo.git_dir / name).exists() for name in _IN_PROGRESS) or any(tag == "M" for tag, _ in index.values()):
+        raise CrewError(f"Nothing was committed, because a merge or rebase is under way. {_COMMIT_BY_HAND}")
     head = repo.resolve("HEAD")
     start = head or repo.own("mktree", stdin=b"")
     changes = _as_stored(repo, start, objects.changes(repo.own, base, tip))
     staged = {path: index[path][1] if path in index else new.removed() for path, (_, new) in changes.items()}
     staged_tree = objects.edit_tree(repo.own, start, staged)
-    committed, restaged = _transplant(repo, start, changes), _transplant(repo, staged_tree, changes)
+    committed, restaged = _cherry_pick(repo, start, changes), _cherry_pick(repo, staged_tree, changes)
     if mixed := sorted({*committed.conflicts, *restaged.conflicts}):
-        raise CrewError(f"Nothing was committed: the change builds on uncommitted work in {', '.join(mixed)}. {_LEFT}")
+        raise CrewError(
+            f"Nothing was committed: the change builds on uncommitted work in {', '.join(mixed)}. {_COMMIT_BY_HAND}"
+        )
     restaging = objects.changes(repo.own, staged_tree, restaged.tree)
     try:
         objects.set_entries(repo.users, {path: new for path, (_, new) in restaging.items()})
     except GitError as error:
-        raise CrewError(f"Nothing was committed. {_LEFT}\n{error}") from None
+        raise CrewError(f"Nothing was committed. {_COMMIT_BY_HAND}\n{error}") from None
     if head and not objects.changes(repo.own, head, committed.tree):
         return head
     try:
@@ -84,11 +86,11 @@ def commit_change(repo: Repo, base: str, tip: str, message: str) -> str:
         repo.users("update-ref", "-m", "commit: by crew", "HEAD", commit, head or "")
     except GitError as error:
         objects.set_entries(repo.users, {path: old for path, (old, _) in restaging.items()})
-        raise CrewError(f"Nothing was committed. {_LEFT}\n{error}") from None
+        raise CrewError(f"Nothing was committed. {_COMMIT_BY_HAND}\n{error}") from None
     return commit
 
 
-def _transplant(repo: Repo, onto: str, changes: dict[str, Change]) -> Merge:
+def _cherry_pick(repo: Repo, onto: str, changes: dict[str, FileChange]) -> Merge:
     """`onto` with the change. A file that it cannot be merged into is taken whole, and named as a conflict."""
     before = objects.edit_tree(repo.own, onto, {path: old for path, (old, _) in changes.items()})
     after = objects.edit_tree(repo.own, before, {path: new for path, (_, new) in changes.items()})
@@ -102,7 +104,7 @@ def _transplant(repo: Repo, onto: str, changes: dict[str, Change]) -> Merge:
     return Merge(overlay_now(repo.own, tree, after, conflicts + named), named)
 
 
-def _as_stored(repo: Repo, head: str, changes: dict[str, Change]) -> dict[str, Change]:
+def _as_stored(repo: Repo, head: str, changes: dict[str, FileChange]) -> dict[str, FileChange]:
     """Snapshots hold exact bytes. Put both sides of a change through the user's line-ending rules and filters."""
     if not changes:
         return {}
@@ -111,7 +113,7 @@ def _as_stored(repo: Repo, head: str, changes: dict[str, Change]) -> dict[str, C
     rules = {(path, name): value for path, name, value in zip(*[iter(records)] * 3, strict=True)}
     blobs = objects.read_blobs(repo.own, (side.id for change in changes.values() for side in change if side.is_blob))
 
-    def stored(path: str, entry: Entry) -> Entry:
+    def stored(path: str, entry: TreeEntry) -> TreeEntry:
         if not entry.is_blob or entry.mode == SYMLINK:
             return entry
         data = blobs[entry.id]
@@ -128,9 +130,9 @@ def _as_stored(repo: Repo, head: str, changes: dict[str, Change]) -> dict[str, C
         command = " ".join(repo.config.get(f"filter.{rules[path, 'filter']}.{key}", "") for key in ("clean", "process"))
         if script := next((name for name in changes if name in command.replace("./", " ").split()), None):
             raise CrewError(f"The change edits {script}, which git would run as a filter. Review it, then commit it.")
-        return Entry(entry.mode, repo.users("hash-object", "-w", "--stdin", f"--path={path}", stdin=data))
+        return TreeEntry(entry.mode, repo.users("hash-object", "-w", "--stdin", f"--path={path}", stdin=data))
 
-    return {path: Change(stored(path, old), stored(path, new)) for path, (old, new) in changes.items()}
+    return {path: FileChange(stored(path, old), stored(path, new)) for path, (old, new) in changes.items()}
 
 
 def _commit_as_user(repo: Repo, tree: str, parent: str | None, message: str) -> str:

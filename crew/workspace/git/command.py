@@ -1,10 +1,14 @@
-"""Running git: off the event loop, deaf to the caller's GIT_* variables, and with nothing on that starts a program."""
+"""The only launcher of git. It ignores the caller's GIT_* variables, and turns off hooks and other helper programs."""
 
 import asyncio
 import contextlib
 import functools
+import logging
 import os
+import re
+import shutil
 import subprocess
+import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -12,11 +16,13 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from crew.errors import CrewError
+from crew.workspace.programs import writable_last
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-TIME_LIMIT = 1800
+TIMEOUT = 1800
+_log = logging.getLogger(__name__)
 _THREADS = ThreadPoolExecutor(64, thread_name_prefix="git")
 ALWAYS = (
     "core.hooksPath=/dev/null",
@@ -33,17 +39,7 @@ ALWAYS = (
     "core.filesRefLockTimeout=2000",
 )
 # These say who the user is and where git and its settings are, not which repository is meant.
-_KEPT = (
-    "GIT_EXEC_PATH",
-    "GIT_CONFIG_GLOBAL",
-    "GIT_CONFIG_SYSTEM",
-    "GIT_CONFIG_NOSYSTEM",
-    "GIT_CONFIG_COUNT",
-    "GIT_CONFIG_KEY_",
-    "GIT_CONFIG_VALUE_",
-    "GIT_AUTHOR",
-    "GIT_COMMITTER",
-)
+_INHERITED = re.compile(r"GIT_(EXEC_PATH|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|COUNT|KEY_|VALUE_)|AUTHOR|COMMITTER)")
 
 
 class GitError(CrewError):
@@ -85,19 +81,23 @@ class Git:
     def holding(self, lock: int) -> "Git":
         return replace(self, locks=(*self.locks, lock))
 
+    def argv(self, *args: str) -> list[str]:
+        """The command line, for a caller that streams the output. It does not carry `env`."""
+        stray = [name for name in os.environ if name.startswith("GIT_") and not _INHERITED.match(name)]
+        unset = [f"-u{name}" for name in stray if name not in self.env]  # GitPython can only add variables
+        settings = [part for setting in (*ALWAYS, *self.settings) for part in ("-c", setting)]
+        git = ["git", "--no-optional-locks", "-C", str(self.cwd), *settings, *args]
+        return ["env", *unset, "GIT_TERMINAL_PROMPT=0", *git] if unset else git
+
     def start(self, *args: str, stdin: bytes | None = None, ok: tuple[int, ...] = (0,)) -> Callable[[], bytes]:
         """Start a command. The function that is returned waits for its output."""
         from git.cmd import Git as Command
 
-        env = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **self.env}
-        stray = [name for name in os.environ if name.startswith("GIT_") and not name.startswith(_KEPT)]
-        stray = [name for name in stray if name not in env]
-        unset = ["env", *(f"-u{name}" for name in stray)] if stray else []  # GitPython can only add variables
-        settings = [part for setting in (*ALWAYS, *self.settings) for part in ("-c", setting)]
         execute: Any = Command().execute
+        began = time.monotonic()
         running = execute(
-            [*unset, "git", "-C", str(self.cwd), *settings, *args],
-            env=env,
+            self.argv(*args),
+            env={"GIT_TERMINAL_PROMPT": "0", **self.env},
             istream=None if stdin is None else subprocess.PIPE,
             as_process=True,
             pass_fds=self.locks,
@@ -106,11 +106,13 @@ class Git:
 
         def finish() -> bytes:
             try:
-                output, errors = running.proc.communicate(stdin, timeout=TIME_LIMIT)
+                output, errors = running.proc.communicate(stdin, timeout=TIMEOUT)
             except subprocess.TimeoutExpired:
                 running.proc.kill()
-                raise GitError(f"git {args[0]} did not end within {TIME_LIMIT} s in {self.cwd}.") from None
-            if running.proc.returncode not in ok:
+                raise GitError(f"git {args[0]} did not end within {TIMEOUT} s in {self.cwd}.") from None
+            code = running.proc.returncode
+            _log.debug("exit %d, %.3f s, in %s: git %s", code, time.monotonic() - began, self.cwd, args)
+            if code not in ok:
                 raise GitError(f"git {args[0]} failed: {errors.decode(errors='replace').strip()[-2000:]}")
             return bytes(output)
 
@@ -119,6 +121,12 @@ class Git:
     def __call__(self, *args: str, stdin: bytes | None = None, ok: tuple[int, ...] = (0,)) -> str:
         """A command's output without its last newline. Names that are not UTF-8 survive, as in `os.listdir`."""
         return os.fsdecode(self.start(*args, stdin=stdin, ok=ok)()).removesuffix("\n")
+
+
+def list_files(root: Path, *options: str) -> list[str]:
+    """`git ls-files`; nothing outside a repository."""
+    git = Git(root).using(GIT_LITERAL_PATHSPECS="1", PATH=writable_last(os.environ.get("PATH", os.defpath), root))
+    return split(git("ls-files", "-z", *options, ok=(0, 128))) if shutil.which("git") else []
 
 
 def split(output: str | bytes) -> list[str]:

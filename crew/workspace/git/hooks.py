@@ -13,7 +13,7 @@ from crew.workspace.git.repo import Repo
 
 _DEFINITIONS = (".husky/**/*", ".pre-commit-config.y*ml", "*lefthook*", ".lintstagedrc*", "lint-staged.config.*")
 _SCRIPT = re.compile(r".*\.((ba|z)?sh|py|[cm]?[jt]s|rb|pl)")
-LONGEST_HOOK = 100_000
+MAX_HOOK_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def _with_scripts(root: Path, files: list[Path]) -> tuple[set[Path], set[str]]:
     found, words = set(filter(os.path.isfile, files)), set[str]()
     for file in list(found):
         with suppress(OSError), file.open(errors="replace") as text:
-            own = set(re.findall(r"[\w./:@-]+", re.sub(r"(?m)^\s*#.*", "", text.read(LONGEST_HOOK))))
+            own = set(re.findall(r"[\w./:@-]+", re.sub(r"(?m)^\s*#.*", "", text.read(MAX_HOOK_BYTES))))
             words |= own
             for word in own:
                 # What precedes a leading slash is as a rule `$(dirname "$0")` or the top of the project.

@@ -17,7 +17,7 @@ _trees: dict[str, str] = {}
 _last_difference: dict[tuple[str, str], str] = {}
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     id: str
 
@@ -25,22 +25,22 @@ class Entry(NamedTuple):
     def is_blob(self) -> bool:
         return self.mode not in (NOTHING, SUBMODULE)
 
-    def removed(self) -> "Entry":
-        return Entry(NOTHING, "0" * len(self.id))
+    def removed(self) -> "TreeEntry":
+        return TreeEntry(NOTHING, "0" * len(self.id))
 
 
-class Change(NamedTuple):
-    old: Entry
-    new: Entry
+class FileChange(NamedTuple):
+    old: TreeEntry
+    new: TreeEntry
 
 
-def parse_changes(raw: str | bytes) -> dict[str, Change]:
+def parse_changes(raw: str | bytes) -> dict[str, FileChange]:
     """Read git's `--raw -z` format."""
     records = split(raw)
     found = {}
     for header, path in zip(records[::2], records[1::2], strict=True):
         old_mode, new_mode, old, new, _ = header[1:].split()
-        found[path] = Change(Entry(old_mode, old), Entry(new_mode, new))
+        found[path] = FileChange(TreeEntry(old_mode, old), TreeEntry(new_mode, new))
     return found
 
 
@@ -51,7 +51,7 @@ def tree_of(git: Git, name: str) -> str:
     return tree
 
 
-def changes(git: Git, a: str, b: str) -> dict[str, Change]:
+def changes(git: Git, a: str, b: str) -> dict[str, FileChange]:
     if _trees.get(a, a) == _trees.get(b, b):
         return {}
     if (raw := _last_difference.get((a, b))) is None:
@@ -62,13 +62,13 @@ def changes(git: Git, a: str, b: str) -> dict[str, Change]:
     return parse_changes(raw)
 
 
-def index_entries(git: Git) -> dict[str, tuple[str, Entry]]:
+def index_entries(git: Git) -> dict[str, tuple[str, TreeEntry]]:
     """Each path's tag, as `git ls-files -v` gives it, and its entry."""
     found = {}
     for record in split(git("ls-files", "-z", "--stage", "-v")):
         header, _, path = record.partition("\t")
         tag, mode, blob, _ = header.split()
-        found[path] = tag, Entry(mode, blob)
+        found[path] = tag, TreeEntry(mode, blob)
     return found
 
 
@@ -87,14 +87,14 @@ def read_blobs(git: Git, ids: Iterable[str]) -> dict[str, bytes]:
     return found
 
 
-def set_entries(git: Git, entries: Mapping[str, Entry]) -> None:
+def set_entries(git: Git, entries: Mapping[str, TreeEntry]) -> None:
     """Put entries into the index. Those with the mode NOTHING are taken out."""
     if entries:
         lines = sorted(f"{entry.mode} {entry.id}\t{path}" for path, entry in entries.items())  # removals first
         git("update-index", "-z", "--index-info", stdin=join(lines))
 
 
-def edit_tree(git: Git, tree: str, entries: Mapping[str, Entry]) -> str:
+def edit_tree(git: Git, tree: str, entries: Mapping[str, TreeEntry]) -> str:
     if not entries:
         return tree_of(git, tree)
     with scratch(Path(git.env["GIT_DIR"])) as index:

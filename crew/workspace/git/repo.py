@@ -14,11 +14,11 @@ from pathlib import Path
 
 from crew.errors import Refused
 from crew.paths import project_state
+from crew.workspace.checkout import Checkout, users_checkout
 from crew.workspace.disk import point, write_whole
 from crew.workspace.git import objects
 from crew.workspace.git.command import ALWAYS, Git, GitError, join, split, threaded
-from crew.workspace.shell.programs import distrust
-from crew.workspace.worktrees.checkout import Checkout, users_checkout
+from crew.workspace.programs import distrust
 
 IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -28,7 +28,7 @@ IDENTITY = {
 LARGE_FILES = 256 * 2**20
 """How many bytes of unchanged Git LFS files a snapshot takes in. The rest stay pointers."""
 _EXACT_BYTES = "* -text -eol -filter -ident -working-tree-encoding !diff !conflict-marker-size\n"
-_OF_THE_USERS_DISK = ("core.filemode", "core.symlinks", "core.ignorecase", "core.precomposeunicode")
+_FILE_SYSTEM_SETTINGS = ("core.filemode", "core.symlinks", "core.ignorecase", "core.precomposeunicode")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Repo:
         git = git.using(GIT_WORK_TREE=checkout.path, GIT_INDEX_FILE=checkout.home / "index")
         if not checkout.is_users:
             return git
-        disk = [f"{key}={self.config[key]}" for key in _OF_THE_USERS_DISK if key in self.config]
+        disk = [f"{key}={self.config[key]}" for key in _FILE_SYSTEM_SETTINGS if key in self.config]
         return git.using(*disk, "core.sparseCheckout=true")  # a file that is there counts, even if marked as skipped
 
     def make_git_dir(self, folder: Path, head: str = "ref: refs/heads/none") -> None:
@@ -135,7 +135,7 @@ class Repo:
         changes = objects.changes(self.own, a, b)
         blobs = objects.read_blobs(self.own, (side.id for path in paths for side in changes[path] if side.is_blob))
 
-        def text(side: objects.Entry) -> str:
+        def text(side: objects.TreeEntry) -> str:
             return blobs.get(side.id, b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
         return {path: (text(changes[path].old), text(changes[path].new)) for path in paths}

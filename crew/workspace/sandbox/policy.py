@@ -15,14 +15,12 @@ from pathlib import Path
 from crew import paths
 from crew.config.settings import Settings
 from crew.workspace import sandbox
-from crew.workspace.disk import remove, try_lock
-from crew.workspace.sandbox import TMP, Access
-from crew.workspace.sandbox.tree_scan import survey, untracked
-from crew.workspace.shell import environment
-from crew.workspace.worktrees import copy_deps
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
+from crew.workspace.disk import is_plain, remove, try_lock
+from crew.workspace.sandbox.rules import TMP, Access, Rules
 from crew.workspace.worktrees.missing import not_copied
-from crew.workspace.worktrees.provision import spare_packages
+from crew.workspace.worktrees.provision import extra_packages
+from crew.workspace.worktrees.tree_scan import scan_tree, untracked
 
 _IN_HOME = """
 .ssh .gnupg .aws .azure .kube .docker .oci .password-store .netrc .git-credentials .npmrc .yarnrc.yml .pypirc .pgpass
@@ -46,12 +44,37 @@ GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKE
 """.split()  # noqa: SIM905
 _UNDER_TMP = re.compile(rf"(?<![\w.-]){TMP}/(?!ssh-|tmux-|\.X11-unix)([^/:\0]+)")
 _NPM_SECRET = re.compile(r"^.*(_auth|_password|token|\bkey\b).*$", re.IGNORECASE | re.MULTILINE)
-MOST_SECRETS = 500
+MAX_SECRETS = 500
+_CACHES = {
+    "XDG_CACHE_HOME": "xdg",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "UV_TOOL_DIR": "uv-tools",
+    "npm_config_cache": "npm",
+    "YARN_GLOBAL_FOLDER": "yarn",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "CARGO_HOME": "cargo",
+    "GOMODCACHE": "go/pkg/mod",
+    "GOPATH": "go",
+    "GOCACHE": "go-build",
+    "GRADLE_USER_HOME": "gradle",
+}
 
 
 def package_caches(origin: Path) -> Path:
     """Each project has its own, so that an agent in one cannot spoil the packages of another."""
     return paths.cache_home().resolve() / "packages" / paths.project_state(origin).name
+
+
+def _redirect_caches(base: dict[str, str], caches: Path, temp: Path) -> dict[str, str]:
+    """Points tools at the only places, outside the workspace, that they can write."""
+    replaced = {name.upper() for name in (*_CACHES, "CARGO_TARGET_DIR", "PYTHONPYCACHEPREFIX")}
+    env = {name: value for name, value in base.items() if name.upper() not in replaced}
+    browsers = Path(base.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ms-playwright"
+    if browsers.is_dir():
+        env.setdefault("PLAYWRIGHT_BROWSERS_PATH", str(browsers))
+    env |= {name: str(caches / folder) for name, folder in _CACHES.items()}
+    return env | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp)) | {"UV_LINK_MODE": "copy"}
 
 
 def _credentials(settings: Settings) -> Iterator[Path]:
@@ -74,11 +97,11 @@ def _credentials(settings: Settings) -> Iterator[Path]:
 
 def _secret_files(origin: Path, settings: Settings) -> list[Path]:
     """Those that `workspace.copy` names stay visible: the user has said that commands need them."""
-    files = [origin / name for name in not_copied(origin, survey(origin).secrets, settings.workspace.copy_)]
+    files = [origin / name for name in not_copied(origin, scan_tree(origin).secrets, settings.workspace.copy_)]
     real = [Path(os.path.realpath(file)) for file in files if file.is_file()]
     inside = [str(file.relative_to(origin)) for file in real if file.is_relative_to(origin)]
     hidden = [origin / name for name in untracked(origin, inside)]
-    return [*hidden, *(file for file in real if not file.is_relative_to(origin))][:MOST_SECRETS]
+    return [*hidden, *(file for file in real if not file.is_relative_to(origin))][:MAX_SECRETS]
 
 
 def _git_dir(root: Path) -> Path:
@@ -94,7 +117,7 @@ def _kept_from_tmp(texts: Iterable[object]) -> dict[Path, Access]:
 
 
 @contextmanager
-def _held(folder: Path) -> Iterator[int]:
+def _shared_lock(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH)
@@ -108,11 +131,11 @@ def _private_temp() -> Iterator[Path]:
     parent = paths.cache_home().resolve() / "tmp"
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     for other in parent.iterdir():  # Left by a crew that was killed.
-        with suppress(OSError), _held(other) as descriptor:
+        with suppress(OSError), _shared_lock(other) as descriptor:
             if time.time() - other.stat().st_mtime > 60 and try_lock(descriptor):
                 remove(other)
     folder = Path(tempfile.mkdtemp(prefix="", dir=parent))
-    with _held(folder):
+    with _shared_lock(folder):
         try:
             yield folder
         finally:
@@ -121,27 +144,27 @@ def _private_temp() -> Iterator[Path]:
 
 
 @contextmanager
-def _stand_in(folder: Path) -> Iterator[None]:
+def _placeholder(folder: Path) -> Iterator[None]:
     """Only what exists can be mounted read-only. An empty folder, which git does not show, is there for as long as
     some sandbox needs it. Its sticky bit says that crew made it."""
     with ExitStack() as stack:
         for _ in range(5):  # Another sandbox may be removing it just now.
             with suppress(OSError):
                 folder.mkdir(0o1755, exist_ok=True)
-                descriptor = stack.enter_context(_held(folder))
+                descriptor = stack.enter_context(_shared_lock(folder))
                 if os.path.samestat(os.fstat(descriptor), folder.stat()):
-                    stack.callback(_remove_stand_in, folder, descriptor)
+                    stack.callback(_remove_placeholder, folder, descriptor)
                     break
         yield
 
 
-def _remove_stand_in(folder: Path, descriptor: int) -> None:
+def _remove_placeholder(folder: Path, descriptor: int) -> None:
     with suppress(OSError):
         if os.fstat(descriptor).st_mode & stat.S_ISVTX and try_lock(descriptor):
             folder.rmdir()
 
 
-class Confinement:
+class Policy:
     """Made off the event loop, before a task's first confined command: a secret-looking file that a command makes
     later is its own."""
 
@@ -163,14 +186,14 @@ class Confinement:
         self._rules |= dict.fromkeys([*hidden, *_secret_files(checkout.origin, settings)], "hide")
         self._rules |= {path: "read" for path in shown if not path.is_relative_to(root)}
         self._rules |= {self._caches / "shared": "write", self._caches / "pnpm": "write"}
-        self._repositories = [".git", *survey(root).git[:MOST_SECRETS]]
+        self._repositories = [".git", *scan_tree(root).git[:MAX_SECRETS]]
         self._pnpm_store = self._users_pnpm_store()
         self._stack = ExitStack()
         self._temp = self._stack.enter_context(_private_temp())
         self._temp_inside = self._temp if sandbox.MACOS else TMP
         if writes and not sandbox.MACOS:
-            self._stack.enter_context(_stand_in(root / ".crew"))
-        self._variables = self._carry_settings()
+            self._stack.enter_context(_placeholder(root / ".crew"))
+        self._variables = self._registry_settings()
 
     def close(self) -> None:
         self._stack.close()
@@ -183,10 +206,10 @@ class Confinement:
         usable = found and os.path.isdir(found[1]) and not self._root.is_relative_to(found[1])
         return Path(found[1]) if found and usable else None
 
-    def _carry_settings(self) -> dict[str, str]:
+    def _registry_settings(self) -> dict[str, str]:
         """Which registry to use, from files that are hidden or out of the tool's sight."""
         cargo = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo") / "config.toml"
-        if cargo.exists() and copy_deps.is_plain(self._caches, "shared/cargo"):
+        if cargo.exists() and is_plain(self._caches, "shared/cargo"):
             with suppress(OSError):
                 (self._caches / "shared/cargo").mkdir(exist_ok=True)
                 (self._caches / "shared/cargo/config.toml").symlink_to(cargo)
@@ -197,24 +220,24 @@ class Confinement:
         return {"npm_config_userconfig": str(self._temp_inside / ".npmrc")}
 
     def variables(self, base: dict[str, str]) -> dict[str, str]:
-        env = environment.in_sandbox(base, self._caches / "shared", self._temp_inside) | self._variables
+        env = _redirect_caches(base, self._caches / "shared", self._temp_inside) | self._variables
         store = str(self._pnpm_store or self._caches / "pnpm")
         if any((self._root / name).exists() for name in ("pnpm-lock.yaml", "pnpm-workspace.yaml")):
             env["npm_config_store_dir"] = store  # For pnpm 10 and older. npm warns of it.
         return env | {"pnpm_config_store_dir": store}
 
-    def prefix(self, *, writes: bool, extra: sandbox.Rules, mentioned: Iterable[str] = ()) -> list[str]:
+    def prefix(self, *, writes: bool, extra: Rules, mentioned: Iterable[str] = ()) -> list[str]:
         root = self._root
         rules = _kept_from_tmp(mentioned) | self._rules
         rules[root] = "write" if writes else "read"
         if not self._checkout.is_users:
-            rules[spare_packages(self._checkout)] = rules[root]
+            rules[extra_packages(self._checkout)] = rules[root]
         if writes:
             guarded: dict[str, Access] = dict.fromkeys([*self._repositories, ".crew/config.yaml"], "read")
             # A mount of its own also keeps the folder from being renamed.
             guarded[".crew"] = "write" if (root / ".crew/config.yaml").is_file() else "read"
             # A rule for a link would apply to wherever an agent made it lead.
-            rules |= {root / name: access for name, access in guarded.items() if copy_deps.is_plain(root, name)}
+            rules |= {root / name: access for name, access in guarded.items() if is_plain(root, name)}
         rules |= {path.resolve(): access for path, access in extra.items()}
         swaps: Mapping[Path, Path] = {self._pnpm_store: self._caches / "pnpm"} if self._pnpm_store else {}
         return sandbox.prefix(rules, self._temp, root, swaps)

@@ -9,32 +9,18 @@ from pathlib import Path
 
 from crew.config.settings import Settings
 from crew.text import is_secret_name, mask, remember_secret
-from crew.workspace.shell.programs import users_path, writable_last
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
+from crew.workspace.programs import users_path, writable_last
 from crew.workspace.worktrees.toolchains import venv_in
 
 _PROVIDER = re.compile(
     r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|CODEX|GEMINI|OPENROUTER|OPENCODE|OLLAMA|GROQ|MISTRAL|DEEPSEEK|XAI|CREW)_"
     r"|GOOGLE_(GENERATIVE_AI_)?API_KEY|AWS_BEARER_TOKEN_BEDROCK"
 )
-_ROUTES = re.compile(r".*_PROXY|(PIP|UV)_(\w+_)?INDEX(_URL)?|\w*REGISTRY|GOPROXY", re.IGNORECASE)
+_PROXIES_AND_INDEXES = re.compile(r".*_PROXY|(PIP|UV)_(\w+_)?INDEX(_URL)?|\w*REGISTRY|GOPROXY", re.IGNORECASE)
 """Installs need these, even with a password in the address."""
-_MISLEADING = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR)|OLDPWD")
-_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
-_CACHES = {
-    "XDG_CACHE_HOME": "xdg",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
-    "UV_TOOL_DIR": "uv-tools",
-    "npm_config_cache": "npm",
-    "YARN_GLOBAL_FOLDER": "yarn",
-    "BUN_INSTALL_CACHE_DIR": "bun",
-    "CARGO_HOME": "cargo",
-    "GOMODCACHE": "go/pkg/mod",
-    "GOPATH": "go",
-    "GOCACHE": "go-build",
-    "GRADLE_USER_HOME": "gradle",
-}
+_DROPPED = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR)|OLDPWD")
+_NON_INTERACTIVE = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 
 
 def _without_provider_keys(settings: Settings) -> dict[str, str]:
@@ -53,12 +39,12 @@ def _without_provider_keys(settings: Settings) -> dict[str, str]:
 
 
 def workspace_last(env: dict[str, str], checkout: Checkout) -> dict[str, str]:
-    """For what runs unconfined: a program that an agent put in `.venv/bin` must not stand in for `git`."""
+    """For what runs outside the sandbox: a program that an agent put in `.venv/bin` must not replace `git`."""
     return env | {"PATH": writable_last(env.get("PATH", os.defpath), checkout.path, checkout.origin)}
 
 
 def as_the_user(checkout: Checkout, settings: Settings, *, hooks: bool) -> dict[str, str]:
-    env = workspace_last(_without_provider_keys(settings) | _UNATTENDED, checkout)
+    env = workspace_last(_without_provider_keys(settings) | _NON_INTERACTIVE, checkout)
     off = {"core.fsmonitor": "false"} | ({} if hooks else {"core.hooksPath": os.devnull})
     for number, (key, value) in enumerate(off.items(), int(env.get("GIT_CONFIG_COUNT") or 0)):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -72,13 +58,13 @@ def without_secrets(settings: Settings) -> dict[str, str]:
     plain = mask(everything) == everything
     env = {}
     for name, value in variables.items():
-        if is_secret_name(name) or _MISLEADING.fullmatch(name):
+        if is_secret_name(name) or _DROPPED.fullmatch(name):
             continue
-        if plain or name in ("PATH", "HOME") or _ROUTES.fullmatch(name) or mask(value) == value:
+        if plain or name in ("PATH", "HOME") or _PROXIES_AND_INDEXES.fullmatch(name) or mask(value) == value:
             env[name] = value
         elif name.startswith("GIT_CONFIG_VALUE_"):  # git fails if one that it counts on is missing.
             env[name] = ""
-    return env | _UNATTENDED
+    return env | _NON_INTERACTIVE
 
 
 def in_checkout(base: dict[str, str], checkout: Checkout, import_roots: Sequence[Path]) -> dict[str, str]:
@@ -98,10 +84,10 @@ def in_checkout(base: dict[str, str], checkout: Checkout, import_roots: Sequence
     if venv := active if active.is_relative_to(root) else venv_in(root):
         env["VIRTUAL_ENV"] = str(venv)
         path.insert(0, str(venv / "bin"))
-    env |= {"PATH": os.pathsep.join(dict.fromkeys(path)), "PWD": str(root), "CREW_SLOT": str(checkout.slot)}
+    env |= {"PATH": os.pathsep.join(dict.fromkeys(path)), "PWD": str(root), "CREW_SLOT": str(checkout.number)}
     if not checkout.is_users:
-        # Ten ports for each slot, below those that systems hand out, from a start that differs between projects.
-        env["PORT"] = str(12_000 + (zlib.crc32(os.fsencode(origin)) + checkout.slot) % 2_000 * 10)
+        # Ten ports for each worktree, below those that systems hand out, from a start that differs between projects.
+        env["PORT"] = str(12_000 + (zlib.crc32(os.fsencode(origin)) + checkout.number) % 2_000 * 10)
         env.pop("UV_PROJECT_ENVIRONMENT", None)
         env.pop("CARGO_TARGET_DIR", None)
         env.pop("PYTHONPYCACHEPREFIX", None)
@@ -110,7 +96,7 @@ def in_checkout(base: dict[str, str], checkout: Checkout, import_roots: Sequence
     return env
 
 
-def aimed_at(checkout: Checkout, check: str) -> str:
+def redirect_paths(checkout: Checkout, check: str) -> str:
     """A check such as `cd ~/project && pytest`, with the project's full path, would test the user's code instead."""
     root = str(checkout.path)
 
@@ -123,14 +109,3 @@ def aimed_at(checkout: Checkout, check: str) -> str:
 
     path = rf"""(?<![\w./-]){re.escape(str(checkout.origin))}((?:/[^\s"';&|):*?]*)?)(?=[\s"';&|):*?]|$)"""
     return check if checkout.is_users else re.sub(path, moved, check)
-
-
-def in_sandbox(base: dict[str, str], caches: Path, temp: Path) -> dict[str, str]:
-    """Points tools at the only places, outside the workspace, that they can write."""
-    replaced = {name.upper() for name in (*_CACHES, "CARGO_TARGET_DIR", "PYTHONPYCACHEPREFIX")}
-    env = {name: value for name, value in base.items() if name.upper() not in replaced}
-    browsers = Path(base.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ms-playwright"
-    if browsers.is_dir():
-        env.setdefault("PLAYWRIGHT_BROWSERS_PATH", str(browsers))
-    env |= {name: str(caches / folder) for name, folder in _CACHES.items()}
-    return env | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(temp)) | {"UV_LINK_MODE": "copy"}

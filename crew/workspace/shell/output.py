@@ -38,7 +38,7 @@ class Output:
         return await asyncio.to_thread(_clean, data) if len(data) > _CHUNK else _clean(data)
 
 
-class Log:
+class LogFile:
     """A file that grows by whole lines, and starts afresh at LOG_BYTES."""
 
     def __init__(self, path: Path) -> None:

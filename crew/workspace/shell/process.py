@@ -1,15 +1,18 @@
 """Child processes that end, with all they started, when told to or when crew dies."""
 
 import asyncio
+import logging
 import os
 import socket
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 LONGEST_LINE = 64 * 2**20
-_KEEPER = str(Path(__file__).with_name("reaper.py"))
+_REAPER = str(Path(__file__).with_name("reaper.py"))
+_log = logging.getLogger(__name__)
 
 
 class Child:
@@ -20,25 +23,25 @@ class Child:
     stdout: asyncio.StreamReader
     stderr: asyncio.StreamReader
 
-    def __init__(self, keeper: asyncio.subprocess.Process, line: socket.socket) -> None:
-        self.pid = keeper.pid
+    def __init__(self, reaper: asyncio.subprocess.Process, channel: socket.socket) -> None:
+        self.pid = reaper.pid
         self.returncode: int | None = None
         self.pipes: list[asyncio.BaseTransport] = []
-        self._keeper = keeper
-        self._line = line
+        self._reaper = reaper
+        self._channel = channel
         self._exit = asyncio.ensure_future(self._read_exit())
 
     async def _read_exit(self) -> int:
         said = b""
         with suppress(OSError):
-            said = await asyncio.get_running_loop().sock_recv(self._line, 16)
+            said = await asyncio.get_running_loop().sock_recv(self._channel, 16)
         self.returncode = int(said or 137)
         return self.returncode
 
     @property
     def gone(self) -> bool:
         """Whether all that it started has ended too."""
-        return self._keeper.returncode is not None
+        return self._reaper.returncode is not None
 
     async def wait(self) -> int:
         """Waits for the program itself, not for what it left running."""
@@ -50,13 +53,13 @@ class Child:
     def kill(self) -> None:
         """Starts to end it and all that it started: SIGTERM, then SIGKILL."""
         with suppress(OSError):
-            self._line.shutdown(socket.SHUT_WR)
+            self._channel.shutdown(socket.SHUT_WR)
 
     async def end(self) -> None:
         self.kill()
-        await self._keeper.wait()
+        await self._reaper.wait()
         await self.wait()
-        self._line.close()
+        self._channel.close()
 
     async def close(self) -> None:
         """Ends it, and drops the output that nobody has read."""
@@ -64,9 +67,9 @@ class Child:
         self.close_pipes()
 
     def close_pipes(self) -> None:
-        self._exit.add_done_callback(lambda _: self._line.close())
+        self._exit.add_done_callback(lambda _: self._channel.close())
         for pipe in self.pipes:
-            if isinstance(pipe, Tap):
+            if isinstance(pipe, PipeReader):
                 pipe.drain()
             pipe.close()
 
@@ -76,8 +79,8 @@ async def _launch(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stream
     ours, theirs = socket.socketpair()
     ours.setblocking(False)
     try:
-        keeper = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno()), *argv),
+        reaper = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", _REAPER, str(theirs.fileno()), *argv),
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],
@@ -93,7 +96,13 @@ async def _launch(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stream
         theirs.close()
         for stream in set(streams):
             os.close(stream)
-    return Child(keeper, ours)
+    child = Child(reaper, ours)
+    if _log.isEnabledFor(logging.DEBUG):
+        began = time.monotonic()
+        child.when_done(
+            lambda code: _log.debug("exit %d, %.3f s, in %s: %s", code, time.monotonic() - began, cwd, argv)
+        )
+    return child
 
 
 async def start(argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, stdin: bool = False) -> Child:
@@ -126,7 +135,7 @@ async def start(argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, stdin
     return child
 
 
-class Tap(asyncio.BaseTransport):
+class PipeReader(asyncio.BaseTransport):
     """Hands a pipe's bytes to a function as they come."""
 
     def __init__(self, pipe: int, sink: Callable[[bytes], None]) -> None:
@@ -154,16 +163,16 @@ class Tap(asyncio.BaseTransport):
             self.sink(b"")
 
 
-async def start_tapped(
+async def start_piped(
     argv: Sequence[str], cwd: Path, env: Mapping[str, str], sink: Callable[[bytes], None]
-) -> tuple[Child, Tap]:
+) -> tuple[Child, PipeReader]:
     """Starts a program whose stdout and stderr go to `sink`, followed by b"" at their end."""
     ours, theirs = os.pipe()
-    tap = Tap(ours, sink)
+    reader = PipeReader(ours, sink)
     try:
         child = await _launch(argv, cwd, env, (os.open(os.devnull, os.O_RDONLY), theirs, theirs))
     except BaseException:
-        tap.close()
+        reader.close()
         raise
-    child.pipes = [tap]
-    return child, tap
+    child.pipes = [reader]
+    return child, reader

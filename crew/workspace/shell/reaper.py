@@ -1,6 +1,6 @@
-"""Stands between crew and one command, so that nothing the command starts outlives crew.
+"""A subreaper between crew and one command, so that nothing the command starts outlives crew.
 
-Run as `python -I -S keeper.py FD PROGRAM ARGUMENT...`. The command's exit code is written to the socket FD. When the
+Run as `python -I -S reaper.py FD PROGRAM ARGUMENT...`. The command's exit code is written to the socket FD. When the
 other end closes, as it does however crew dies, every descendant is ended. This starts once for each command, so it
 imports next to nothing: `signal` and `threading` would double its cost.
 """
@@ -13,7 +13,7 @@ import time
 
 GRACE = 0.5
 LINUX = sys.platform == "linux"
-MARK = "CREW_KEEPER"
+MARK = "CREW_REAPER"
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -52,22 +52,22 @@ def end_all(group: int) -> None:
     os._exit(0)
 
 
-def watch(line: int, group: int) -> None:
+def watch(channel: int, group: int) -> None:
     try:
-        os.read(line, 1)
+        os.read(channel, 1)
     finally:
         end_all(group)
 
 
-def report(line: int, code: int) -> None:
+def report(channel: int, code: int) -> None:
     try:  # noqa: SIM105
-        os.write(line, b"%d\n" % (code if code >= 0 else 128 - code))
+        os.write(channel, b"%d\n" % (code if code >= 0 else 128 - code))
     except OSError:
         pass
 
 
-def main(line: int, argv: list[str]) -> None:
-    os.set_inheritable(line, False)
+def main(channel: int, argv: list[str]) -> None:
+    os.set_inheritable(channel, False)
     if LINUX:
         import ctypes
 
@@ -81,18 +81,18 @@ def main(line: int, argv: list[str]) -> None:
         command = os.posix_spawnp(argv[0], argv, env, setpgroup=0, setsigdef=defaults)
     except OSError as error:
         print(f"{argv[0]}: {error.strerror}", file=sys.stderr, flush=True)
-        return report(line, 127)
+        return report(channel, 127)
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(nothing, stream)
-    _thread.start_new_thread(watch, (line, command))
+    _thread.start_new_thread(watch, (channel, command))
     while True:
         try:
             pid, status = os.wait()
         except ChildProcessError:
             break
         if pid == command:
-            report(line, os.waitstatus_to_exitcode(status))
+            report(channel, os.waitstatus_to_exitcode(status))
     while not LINUX:
         time.sleep(3600)
     os._exit(0)

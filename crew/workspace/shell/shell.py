@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -13,22 +14,26 @@ from typing import Self
 
 from crew.config.settings import Settings
 from crew.errors import CrewError
+from crew.paths import project_state
 from crew.workspace import sandbox
-from crew.workspace.sandbox import Access
-from crew.workspace.sandbox.policy import Confinement
-from crew.workspace.sandbox.tree_scan import drop_stale_bytecode, survey
-from crew.workspace.shell import environment, ports, process
+from crew.workspace.checkout import Checkout
+from crew.workspace.disk import async_lock
+from crew.workspace.sandbox import bubblewrap
+from crew.workspace.sandbox.policy import Policy
+from crew.workspace.sandbox.rules import Access
+from crew.workspace.shell import environment, process
 from crew.workspace.shell.allow import allowed
-from crew.workspace.shell.output import Log, Output
+from crew.workspace.shell.output import LogFile, Output
 from crew.workspace.shell.process import Child as Child
 from crew.workspace.worktrees import provision
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.worktrees.tree_scan import drop_stale_bytecode, scan_tree
 
-SETUP_SECONDS = 1800
-LONGEST_COMMAND = 120_000
+SETUP_TIMEOUT = 1800
+MAX_COMMAND_BYTES = 120_000
 TIMED_OUT = 124
 PORT_TRIES = 2
 """How often a check that found its port taken runs again, once no other command is running."""
+_PORT_TAKEN = re.compile(r"address already in use|EADDRINUSE|AddrInUse|port (\d+ )?is already (in use|allocated)", re.I)
 
 
 class Denied(CrewError):
@@ -46,7 +51,7 @@ class Completed:
 
     @property
     def lacked_a_port(self) -> bool:
-        return bool(self.code and ports.TAKEN.search(self.output))
+        return bool(self.code and _PORT_TAKEN.search(self.output))
 
 
 @dataclass(frozen=True)
@@ -78,11 +83,12 @@ class Shell:
         real = {name: getattr(checkout, name).resolve() for name in ("path", "origin", "home")}
         self.checkout, self.settings, self.writes = replace(checkout, **real), settings, writes
         self._approve, self._readable, self._changed_hooks = approve, readable, changed_hooks
+        self._commands_lock = project_state(self.checkout.origin) / "commands.lock"
         self._commands: list[Child] = []
         self._servers: list[Child] = []
-        self._confinement: asyncio.Future[Confinement] | None = None
+        self._policy: asyncio.Future[Policy] | None = None
         self._import_roots: list[Path] | None = None
-        self._told_of_failure = False
+        self._failure_reported = False
 
     @cached_property
     def confined(self) -> bool:
@@ -109,17 +115,17 @@ class Shell:
 
     async def _close(self) -> None:
         await asyncio.gather(*(child.close() for child in (*self._commands, *self._servers)))
-        if self._confinement:
+        if self._policy:
             with suppress(OSError):
-                await asyncio.to_thread((await self._confinement).close)
+                await asyncio.to_thread((await self._policy).close)
 
     async def run(self, command: str, *, timeout: float, outside: bool = False, check: bool = False) -> Completed:
         """`check` is for crew's own checks; `outside` runs it as the user, with no sandbox."""
         began = time.monotonic()
-        launch = await self._admit(command, outside, check)
+        launch = await self._plan_launch(command, outside, check)
         if isinstance(launch, str):
             return Completed(1, launch, time.monotonic() - began)
-        async with ports.turn(self.checkout.origin, patience=timeout if check else 0):
+        async with async_lock(self._commands_lock, shared=True, timeout=timeout if check else 0):
             done = await self._complete(launch, timeout)
         if check and done.lacked_a_port:
             done = await self._with_free_ports(launch, timeout)
@@ -130,12 +136,12 @@ class Shell:
         await self.end_commands()
         apart = None
         if self.confined and not sandbox.MACOS:
-            apart = await self._complete(replace(launch, argv=sandbox.offline(launch.argv)), timeout)
+            apart = await self._complete(replace(launch, argv=bubblewrap.offline(launch.argv)), timeout)
             apart = replace(apart, offline=True)
             if not apart.code:
                 return apart
         for _ in range(PORT_TRIES):
-            async with ports.turn(self.checkout.origin, alone=True, patience=SETUP_SECONDS):
+            async with async_lock(self._commands_lock, timeout=SETUP_TIMEOUT):
                 done = await self._complete(launch, timeout)
                 await self.end_commands()
             if not done.lacked_a_port:
@@ -144,14 +150,14 @@ class Shell:
 
     async def background(self, command: str, log: Path, *, outside: bool = False) -> str | None:
         """Starts a command that writes its output, and at last its exit code, to `log`. Returns why it could not."""
-        launch = await self._admit(command, outside, check=False)
+        launch = await self._plan_launch(command, outside, check=False)
         if isinstance(launch, str):
             return launch
-        writer = Log(log)
-        child, tap = await self._start(launch, writer.add)
+        writer = LogFile(log)
+        child, reader = await self._start(launch, writer.add)
 
         def ended(code: int) -> None:
-            tap.drain()
+            reader.drain()
             writer.add(f"\n[exit code {code}]\n".encode())
 
         child.when_done(ended)
@@ -198,33 +204,33 @@ class Shell:
     async def _set_up(self, command: str, runs_project_code: bool) -> tuple[int, str]:
         if runs_project_code and not self.confined:
             await self._permit(command, outside=False)
-        done = await self._complete(await self._launch(_bash(command), True, mentioned=[command]), SETUP_SECONDS)
+        done = await self._complete(await self._launch(_bash(command), True, mentioned=[command]), SETUP_TIMEOUT)
         return done.code, done.output
 
     async def _permit(self, command: str, outside: bool) -> None:
-        policy = self.settings.permissions
-        if policy.shell == "allow" or (self.confined and not outside and policy.shell != "ask"):
+        permissions = self.settings.permissions
+        if permissions.shell == "allow" or (self.confined and not outside and permissions.shell != "ask"):
             return
-        if not allowed(command, policy.allow) and not await self._approve(command, outside):
+        if not allowed(command, permissions.allow) and not await self._approve(command, outside):
             raise Denied(f"The user did not allow this command: {command}")
 
-    async def _admit(self, command: str, outside: bool, check: bool) -> _Launch | str:
+    async def _plan_launch(self, command: str, outside: bool, check: bool) -> _Launch | str:
         """All that comes before a command. Returns how to start it, or why it cannot start."""
         if not check and self.settings.permissions.shell == "deny":
             raise Denied("Commands are switched off (permissions.shell is deny).")
         if not self.writes and (outside or not (check or self.confined)):
             raise Denied("A read-only agent may run commands only inside a sandbox.")
-        if "\0" in command or len(command.encode(errors="replace")) > LONGEST_COMMAND:
-            return f"A command can have no NUL character and at most {LONGEST_COMMAND} bytes. Put the text in a file."
+        if "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            return f"A command can have no NUL character and at most {MAX_COMMAND_BYTES} bytes. Put the text in a file."
         await self._permit(command, outside)
-        failure = await self.prepare(retry=check or not self._told_of_failure)
+        failure = await self.prepare(retry=check or not self._failure_reported)
         # An agent hears of it once, and may then run commands to mend it.
-        if failure and (check or not self._told_of_failure):
-            self._told_of_failure |= not check
+        if failure and (check or not self._failure_reported):
+            self._failure_reported |= not check
             return failure
-        self._told_of_failure = bool(failure)
+        self._failure_reported = bool(failure)
         root = self.checkout.path
-        await asyncio.to_thread(lambda: drop_stale_bytecode(root, survey(root).bytecode))
+        await asyncio.to_thread(lambda: drop_stale_bytecode(root, scan_tree(root).bytecode))
         if outside:
             edited = await self._changed_hooks(command) if self.confined else []
             note = (
@@ -236,7 +242,7 @@ class Shell:
                 _bash(command), environment.as_the_user(self.checkout, self.settings, hooks=not edited), note
             )
         if check:
-            command = environment.aimed_at(self.checkout, command)
+            command = environment.redirect_paths(self.checkout, command)
         launch = await self._launch(_bash(command), self.writes, mentioned=[command] if check else [])
         if check:  # mypy's cache, like Python's, goes by whole seconds.
             launch.env["MYPY_CACHE_DIR"] = os.devnull
@@ -252,28 +258,28 @@ class Shell:
     async def _launch(
         self, argv: Sequence[str], writes: bool, extra: Mapping[Path, Access] = {}, mentioned: Sequence[str] = ()
     ) -> _Launch:
-        spare = provision.spare_packages(self.checkout)
-        env = self._variables([*(self._import_roots or ()), *([spare] if any(spare.glob("*")) else [])])
+        packages = provision.extra_packages(self.checkout)
+        env = self._variables([*(self._import_roots or ()), *([packages] if any(packages.glob("*")) else [])])
         if not self.confined:
             return _Launch(list(argv), env)
-        self._confinement = self._confinement or asyncio.ensure_future(
-            asyncio.to_thread(Confinement, self.checkout, self.settings, self._readable, self.writes)
+        self._policy = self._policy or asyncio.ensure_future(
+            asyncio.to_thread(Policy, self.checkout, self.settings, self._readable, self.writes)
         )
-        confinement = await asyncio.shield(self._confinement)
-        prefix = confinement.prefix(writes=writes, extra=extra, mentioned=mentioned)
-        return _Launch([*prefix, *argv], confinement.variables(env))
+        policy = await asyncio.shield(self._policy)
+        prefix = policy.prefix(writes=writes, extra=extra, mentioned=mentioned)
+        return _Launch([*prefix, *argv], policy.variables(env))
 
-    async def _start(self, launch: _Launch, sink: Callable[[bytes], None]) -> tuple[Child, process.Tap]:
+    async def _start(self, launch: _Launch, sink: Callable[[bytes], None]) -> tuple[Child, process.PipeReader]:
         for finished in [child for child in self._commands if child.gone]:
             self._commands.remove(finished)
             finished.close_pipes()
-        child, tap = await process.start_tapped(launch.argv, self.checkout.path, launch.env, sink)
+        child, reader = await process.start_piped(launch.argv, self.checkout.path, launch.env, sink)
         self._commands.append(child)
-        return child, tap
+        return child, reader
 
     async def _complete(self, launch: _Launch, timeout: float) -> Completed:
         output, began = Output(), time.monotonic()
-        child, tap = await self._start(launch, output.add)
+        child, reader = await self._start(launch, output.add)
         try:
             async with asyncio.timeout(timeout):
                 code, timed_out = await child.wait(), False
@@ -284,6 +290,6 @@ class Shell:
             await child.end()
             raise
         seconds = time.monotonic() - began
-        tap.drain()
-        tap.sink = lambda _: None  # A server that it left running may go on writing.
+        reader.drain()
+        reader.sink = lambda _: None  # A server that it left running may go on writing.
         return Completed(code, await output.text(), seconds, timed_out)

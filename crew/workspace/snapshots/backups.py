@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from crew.workspace.disk import save, write_whole
-from crew.workspace.worktrees.copy_deps import is_plain
+from crew.workspace.disk import is_plain, save, write_whole
 
 FOLDER = "originals"
 
 
 @dataclass
-class Original:
+class Backup:
     path: str
     digest: str | None
     """Of the file as crew left it. None stands for no file."""
@@ -35,37 +34,37 @@ def _place(run_folder: Path, path: str) -> Path:
     return run_folder / FOLDER / f"{_digest(os.fsencode(path))}.json"
 
 
-def _store(run_folder: Path, original: Original) -> None:
-    write_whole(_place(run_folder, original.path), json.dumps(vars(original)), durable=True)
+def _store(run_folder: Path, backup: Backup) -> None:
+    write_whole(_place(run_folder, backup.path), json.dumps(vars(backup)), durable=True)
 
 
-def kept(run_folder: Path) -> list[Original]:
-    return [Original(**json.loads(file.read_bytes())) for file in sorted(run_folder.glob(f"{FOLDER}/*.json"))]
+def kept(run_folder: Path) -> list[Backup]:
+    return [Backup(**json.loads(file.read_bytes())) for file in sorted(run_folder.glob(f"{FOLDER}/*.json"))]
 
 
 def keep(run_folder: Path, path: str, before: bytes | None, after: bytes) -> None:
     """Call this before the file is written."""
     place = _place(run_folder, path)
-    earlier = Original(**json.loads(place.read_bytes())) if place.exists() else None
+    earlier = Backup(**json.loads(place.read_bytes())) if place.exists() else None
     other = earlier.other if earlier and not earlier.undone else _text(before)
-    _store(run_folder, Original(path, _digest(after), other))
+    _store(run_folder, Backup(path, _digest(after), other))
 
 
 def swap(run_folder: Path, root: Path, *, undo: bool) -> Iterator[tuple[str, bool]]:
     """Put back each file's other version. Yields each path, with False if it was edited since and so is left."""
-    for original in kept(run_folder):
-        if original.undone == undo:
+    for backup in kept(run_folder):
+        if backup.undone == undo:
             continue
-        file = root / original.path
+        file = root / backup.path
         found = file.read_bytes() if file.is_file() else None
-        if _digest(found) != original.digest or file.is_dir() or not is_plain(root, original.path):
-            yield original.path, False
+        if _digest(found) != backup.digest or file.is_dir() or not is_plain(root, backup.path):
+            yield backup.path, False
             continue
-        other = None if original.other is None else original.other.encode("latin-1")
-        swapped = Original(original.path, _digest(other), _text(found), undo)
+        other = None if backup.other is None else backup.other.encode("latin-1")
+        swapped = Backup(backup.path, _digest(other), _text(found), undo)
         # Whenever this is cut short, the bytes from before the run are either in the file or still in the store.
         if not undo:
             _store(run_folder, swapped)
         file.unlink(missing_ok=True) if other is None else save(file, other)
         _store(run_folder, swapped)
-        yield original.path, True
+        yield backup.path, True

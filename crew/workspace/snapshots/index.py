@@ -12,13 +12,13 @@ from pathlib import Path
 from crew.workspace.disk import file_status, locked, point, scratch, stamp, status, write_whole
 from crew.workspace.git import objects
 from crew.workspace.git.command import Git, GitError, join
+from crew.workspace.git.index_sync import ignored, is_generated, scan, stage, unstage
 from crew.workspace.git.repo import LARGE_FILES, Repo
 from crew.workspace.secrets import is_secret
-from crew.workspace.snapshots.index_sync import ignored, is_generated, scan, stage, unstage
 
 
 @dataclass
-class _Notes:
+class _IndexCache:
     """What is known about crew's index, for as long as neither it nor the user's has changed."""
 
     stamps: list[list[int]] = field(default_factory=list)
@@ -30,15 +30,15 @@ class _Notes:
     left_out: list[str] = field(default_factory=list)
 
 
-def _notes(index: Path) -> _Notes:
+def _load_cache(index: Path) -> _IndexCache:
     with suppress(FileNotFoundError, ValueError, TypeError):
-        return _Notes(**json.loads(index.with_suffix(".json").read_bytes()))
-    return _Notes()
+        return _IndexCache(**json.loads(index.with_suffix(".json").read_bytes()))
+    return _IndexCache()
 
 
 def left_out(repo: Repo) -> list[str]:
     """What the last snapshot lacks, though `git status` shows it."""
-    return _notes(repo.checkout.home / "index").left_out
+    return _load_cache(repo.checkout.home / "index").left_out
 
 
 def users_tree(repo: Repo) -> str:
@@ -48,35 +48,35 @@ def users_tree(repo: Repo) -> str:
         git = repo.git_in(repo.checkout).holding(lock)
         index.with_suffix(".lock").unlink(missing_ok=True)
         try:
-            notes = _update(repo, git, index)
+            cache = _update(repo, git, index)
         except GitError:  # a file changed as it was read, `git gc` took objects that the index names, or it is torn
             index.unlink(missing_ok=True)
-            notes = _update(repo, git, index, "--missing-ok")
-    return notes.tree
+            cache = _update(repo, git, index, "--missing-ok")
+    return cache.tree
 
 
-def _update(repo: Repo, git: Git, index: Path, *options: str) -> _Notes:
-    notes = _notes(index)
+def _update(repo: Repo, git: Git, index: Path, *options: str) -> _IndexCache:
+    cache = _load_cache(index)
     users_stamp = stamp(repo.git_dir / "index")
     if users_stamp and not index.exists():
         _seed(repo, git, index)
-    if notes.stamps != [users_stamp, stamp(index)]:
-        notes = _follow_users_index(repo, git)
+    if cache.stamps != [users_stamp, stamp(index)]:
+        cache = _follow_users_index(repo, git)
     found = scan(git)
-    untracked = set(notes.untracked)
-    absent = set(notes.absent) | (set(found.deleted) - untracked)
+    untracked = set(cache.untracked)
+    absent = set(cache.absent) | (set(found.deleted) - untracked)
     untracked -= set(found.deleted)
     unwanted = ignored(git, untracked)
     back = {path for path in absent if file_status(repo.root, path)}
     unstage(git, {*found.deleted, *unwanted})
     stage(git, {*found.modified, *found.new, *back} - unwanted)
-    notes.untracked = sorted((untracked - unwanted) | (set(found.new) - absent))
-    notes.absent = sorted(absent - back)
-    notes.left_out = sorted(set(found.left_out) - back)
-    notes.tree = git("write-tree", *options)
-    notes.stamps = [users_stamp, stamp(index)]
-    write_whole(index.with_suffix(".json"), json.dumps(vars(notes)))
-    return notes
+    cache.untracked = sorted((untracked - unwanted) | (set(found.new) - absent))
+    cache.absent = sorted(absent - back)
+    cache.left_out = sorted(set(found.left_out) - back)
+    cache.tree = git("write-tree", *options)
+    cache.stamps = [users_stamp, stamp(index)]
+    write_whole(index.with_suffix(".json"), json.dumps(vars(cache)))
+    return cache
 
 
 def _seed(repo: Repo, git: Git, index: Path) -> None:
@@ -101,7 +101,7 @@ def _seed(repo: Repo, git: Git, index: Path) -> None:
         draft.replace(index)
 
 
-def _follow_users_index(repo: Repo, git: Git) -> _Notes:
+def _follow_users_index(repo: Repo, git: Git) -> _IndexCache:
     tracked = objects.index_entries(repo.users)
     ours = objects.index_entries(git)
     # What has no file to be read from: submodules, and what a sparse checkout hides.
@@ -123,4 +123,4 @@ def _follow_users_index(repo: Repo, git: Git) -> _Notes:
         objects.set_entries(git, outdated)
         git("update-index", "-z", "--skip-worktree", "--stdin", stdin=join(outdated))
     held = (ours.keys() - unwanted) | pinned.keys()
-    return _Notes(untracked=list(held - tracked.keys()), absent=list(tracked.keys() - held))
+    return _IndexCache(untracked=list(held - tracked.keys()), absent=list(tracked.keys() - held))

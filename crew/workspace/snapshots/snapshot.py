@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from crew.workspace.checkout import Checkout
 from crew.workspace.git import objects
 from crew.workspace.git.command import threaded
 from crew.workspace.git.repo import Repo
 from crew.workspace.snapshots.index import users_tree
 from crew.workspace.snapshots.write_tree import Moved, switch
-from crew.workspace.worktrees.checkout import Checkout
-from crew.workspace.worktrees.worktree import Stored, commit_files, set_aside, settle, working_on
+from crew.workspace.worktrees.worktree import Stored, commit_files, locked_git, save_left_out, sync_files
 
 __all__ = ["Moved", "collect_work", "snapshot", "switch"]
 
@@ -22,14 +22,14 @@ def snapshot(repo: Repo, checkout: Checkout) -> str:
     if checkout.is_users:
         head = repo.resolve("HEAD")
         return objects.commit_tree(repo.own, users_tree(repo), [head] if head else [], "Snapshot")
-    with working_on(repo, checkout) as git:
-        return commit_files(checkout, git, settle(repo, checkout, git)).commit
+    with locked_git(repo, checkout) as git:
+        return commit_files(checkout, git, sync_files(repo, checkout, git)).commit
 
 
 @threaded
 def collect_work(repo: Repo, checkout: Checkout, aside: Path) -> Stored:
     """A worktree's snapshot. Work that it lacks is copied to the folder `aside`."""
-    with working_on(repo, checkout) as git:
-        stored = commit_files(checkout, git, settle(repo, checkout, git), thorough=True)
-        set_aside(checkout, stored.left_out, aside)
+    with locked_git(repo, checkout) as git:
+        stored = commit_files(checkout, git, sync_files(repo, checkout, git), thorough=True)
+        save_left_out(checkout, stored.left_out, aside)
     return stored

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from crew.errors import CrewError
 from crew.text import listed
+from crew.workspace.checkout import Checkout
 from crew.workspace.disk import file_status, is_folder, locked, parents, remove, stamp, status
 from crew.workspace.git import objects
 from crew.workspace.git.command import threaded
-from crew.workspace.git.objects import EXECUTABLE, SUBMODULE, SYMLINK, Change, Entry
+from crew.workspace.git.index_sync import ignored
+from crew.workspace.git.objects import EXECUTABLE, SUBMODULE, SYMLINK, FileChange, TreeEntry
 from crew.workspace.git.repo import Repo
-from crew.workspace.snapshots.index_sync import ignored
-from crew.workspace.worktrees.checkout import Checkout
 
 
 class Moved(CrewError):
@@ -46,7 +46,7 @@ def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
         spared = _ignored_again(repo, checkout, changes, after, staging)
         changes = {path: change for path, change in changes.items() if path not in spared}
         stamps = {path: stamp(checkout.path / path) for path in changes}
-        todo = _still_to_do(repo, checkout, changes)
+        todo = _pending_changes(repo, checkout, changes)
         blobs = objects.read_blobs(repo.own, (new.id for _, new in todo.values() if new.is_blob))
         order = sorted(todo, key=lambda path: todo[path].new.is_blob)  # removals make room first
         for number, path in enumerate(order):
@@ -78,7 +78,9 @@ def _staging_folder(repo: Repo, checkout: Checkout) -> Path:
     return folder
 
 
-def _ignored_again(repo: Repo, checkout: Checkout, changes: dict[str, Change], after: str, staging: Path) -> set[str]:
+def _ignored_again(
+    repo: Repo, checkout: Checkout, changes: dict[str, FileChange], after: str, staging: Path
+) -> set[str]:
     """Untracked files that `after` lacks only because it ignores them, as when an edit of .gitignore is undone."""
     gone = [path for path, change in changes.items() if not change.new.is_blob]
     if not gone or not checkout.is_users or not any(Path(path).name == ".gitignore" for path in changes):
@@ -95,16 +97,16 @@ def _ignored_again(repo: Repo, checkout: Checkout, changes: dict[str, Change], a
     return ignored(under_new_rules, candidates) - objects.index_entries(repo.users).keys()
 
 
-def _still_to_do(repo: Repo, checkout: Checkout, changes: dict[str, Change]) -> dict[str, Change]:
+def _pending_changes(repo: Repo, checkout: Checkout, changes: dict[str, FileChange]) -> dict[str, FileChange]:
     top = checkout.path
     spellings = Counter(path.casefold() for path in changes)
     todo, moved = {}, set()
     for path, (old, new) in changes.items():
         # Where letter case does not count, a file renamed from README to readme answers to both names.
-        found = _entry(repo, top, path) if spellings[path.casefold()] == 1 or _is_spelled(top, path) else None
+        found = _entry(repo, top, path) if spellings[path.casefold()] == 1 or _has_exact_case(top, path) else None
         if _matches(found, new) and not (found and old.is_blob and old.mode != new.mode and found.mode != new.mode):
             continue
-        todo[path] = Change(old, new)
+        todo[path] = FileChange(old, new)
         if not _matches(found, old) and not _matches(found, new):
             moved.add(path)
     if moved and checkout.is_users:
@@ -112,34 +114,34 @@ def _still_to_do(repo: Repo, checkout: Checkout, changes: dict[str, Change]) -> 
         moved -= {path for path in moved & hidden if not status(top / path)}  # outside a sparse checkout
     leaving = {path for path, change in todo.items() if not change.new.is_blob}
     for path in todo.keys() - leaving:
-        moved.update(_in_the_way(top, path, leaving))
+        moved.update(_obstacles(top, path, leaving))
     if moved:
         raise Moved(moved)
     return todo
 
 
-def _is_spelled(top: Path, path: str) -> bool:
+def _has_exact_case(top: Path, path: str) -> bool:
     steps = [top / step for step in (*parents(path), path)]
     return all(is_folder(step.parent) and step.name in os.listdir(step.parent) for step in steps)
 
 
-def _entry(repo: Repo, top: Path, path: str) -> Entry | None:
+def _entry(repo: Repo, top: Path, path: str) -> TreeEntry | None:
     if not (found := file_status(top, path)):
         return None
     link = stat.S_ISLNK(found.st_mode)
     data = os.fsencode(os.readlink(top / path)) if link else (top / path).read_bytes()
     blob = hashlib.new(repo.object_format, b"blob %d\0" % len(data) + data).hexdigest()
-    return Entry(SYMLINK if link else EXECUTABLE if found.st_mode & stat.S_IXUSR else "100644", blob)
+    return TreeEntry(SYMLINK if link else EXECUTABLE if found.st_mode & stat.S_IXUSR else "100644", blob)
 
 
-def _matches(found: Entry | None, entry: Entry) -> bool:
+def _matches(found: TreeEntry | None, entry: TreeEntry) -> bool:
     """The executable bit is no part of this: on some disks it means nothing."""
     if found is None:
         return not entry.is_blob
     return found.id == entry.id and (found.mode == SYMLINK) == (entry.mode == SYMLINK)
 
 
-def _in_the_way(top: Path, path: str, leaving: Collection[str]) -> list[str]:
+def _obstacles(top: Path, path: str, leaving: Collection[str]) -> list[str]:
     """What would have to be destroyed, beyond the change's own removals, to put a file at `path`."""
     for above in parents(path):
         if not is_folder(top / above):
@@ -150,7 +152,7 @@ def _in_the_way(top: Path, path: str, leaving: Collection[str]) -> list[str]:
     return [name for item in inside if not is_folder(item) and (name := str(item.relative_to(top))) not in leaving]
 
 
-def _stage(top: Path, path: str, change: Change, data: bytes, staged: Path) -> None:
+def _stage(top: Path, path: str, change: FileChange, data: bytes, staged: Path) -> None:
     """Write the new file, and a copy of the old one, so that all that is left to do needs no space on the disk."""
     old, new = change
     if found := file_status(top, path):
@@ -172,7 +174,7 @@ def _stage(top: Path, path: str, change: Change, data: bytes, staged: Path) -> N
         os.fsync(file.fileno())
 
 
-def _put(top: Path, path: str, change: Change, staged: Path, undo: ExitStack) -> None:
+def _put(top: Path, path: str, change: FileChange, staged: Path, undo: ExitStack) -> None:
     """One file's step. Each part of it tells `undo` how to take it back."""
     target, backup = top / path, staged.with_suffix(".old")
     if not change.new.is_blob:

@@ -1,33 +1,5 @@
-"""A folder that an agent or a check works in."""
+"""Import these from `crew.workspace.checkout`."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from crew.workspace.checkout import Checkout, users_checkout
 
-from crew.paths import project_state
-
-DEPENDENCY_FOLDERS = (".venv", "venv", "node_modules")
-"""Installed packages, at any depth: they outlast a wipe, and enter a snapshot only where git tracks them."""
-
-
-@dataclass(frozen=True)
-class Checkout:
-    path: Path
-    origin: Path
-    """The user's tree. For that tree itself, the same as `path`."""
-    home: Path
-    """crew's private folder for this checkout, which no agent can write. It lasts as long as the checkout."""
-    slot: int = 0
-    """0 for the user's tree; else unique among the project's worktrees."""
-    tenancy: str = ""
-    """Changes whenever a worktree is wiped for another task."""
-
-    @property
-    def is_users(self) -> bool:
-        return self.path == self.origin
-
-
-def users_checkout(root: Path) -> Checkout:
-    """The user's own tree, in a repository or not."""
-    home = project_state(root) / "checkout"
-    home.mkdir(exist_ok=True)
-    return Checkout(root, root, home)
+__all__ = ["Checkout", "users_checkout"]

@@ -13,8 +13,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from crew.errors import CrewError
-from crew.workspace.disk import remove
-from crew.workspace.sandbox.tree_scan import list_files
+from crew.workspace.disk import is_plain, remove
+from crew.workspace.git.command import list_files
 from crew.workspace.secrets import is_secret
 
 CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
@@ -101,7 +101,7 @@ def _rewrite(file: Path, moves: dict[Path, Path]) -> None:
         bytecode.unlink()
 
 
-def transplant(origin: Path, root: Path, folder: str) -> None:
+def copy_relocated(origin: Path, root: Path, folder: str) -> None:
     """Copies a dependency folder. Its links, scripts and editable installs then lead to `root`, not to `origin`."""
     source, target = (origin / folder).resolve(), root / folder
     clone(source, target)
@@ -111,11 +111,6 @@ def transplant(origin: Path, root: Path, folder: str) -> None:
             _relink(Path(entry), source / Path(entry).relative_to(target), moves)
         elif _POINTERS.search(entry.path) and entry.is_file():
             _rewrite(Path(entry), moves)
-
-
-def is_plain(root: Path, path: str | Path) -> bool:
-    """Whether the path leads through no link, and so stays in the tree."""
-    return os.path.realpath(root / path) == str(root / path)
 
 
 def generated(origin: Path) -> list[str]:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from crew.errors import CrewError
-from crew.workspace.sandbox.tree_scan import list_files
-from crew.workspace.snapshots.index_sync import is_generated
+from crew.workspace.checkout import Checkout
+from crew.workspace.git.command import list_files
+from crew.workspace.git.index_sync import is_generated
 from crew.workspace.worktrees import copy_deps
-from crew.workspace.worktrees.checkout import Checkout
 
 _CACHE = re.compile(r"\.\w*cache|\.coverage|\.DS_Store|.*\.(log|py[co])")
 

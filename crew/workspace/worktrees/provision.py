@@ -4,18 +4,19 @@ import asyncio
 import json
 import os
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
 from crew.config.settings import Workspace
 from crew.errors import CrewError
-from crew.workspace.disk import remove, try_lock, write_whole
-from crew.workspace.sandbox.tree_scan import survey, untracked
+from crew.workspace.checkout import Checkout
+from crew.workspace.disk import async_lock, is_plain, remove, write_whole
+from crew.workspace.git.command import threaded
 from crew.workspace.worktrees import copy_deps, toolchains
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.worktrees.tree_scan import scan_tree, untracked
 
 VERSION = 1
 _IMPORT_ROOTS = """
@@ -34,15 +35,15 @@ _outer_roots: dict[tuple[Path, str], list[str]] = {}
 
 
 @dataclass
-class Record:
+class ProvisionRecord:
     """What has been done to a worktree. It is a cache: one that cannot be read only costs doing it all again."""
 
     version: int = VERSION
-    tenancy: str | None = None
+    generation: str | None = None
     sources: dict[str, str] = field(default_factory=dict)
     """For each dependency folder, a fingerprint of all that it was made from."""
     copies: dict[str, str] = field(default_factory=dict)
-    """And its own, before the tenant's first command."""
+    """And its own, before its user's first command."""
     installed: dict[str, str] = field(default_factory=dict)
     """The digests of the manifests that the folders satisfy."""
     at_start: dict[str, str] = field(default_factory=dict)
@@ -52,37 +53,38 @@ class Record:
     failure: str = ""
 
 
-def spare_packages(checkout: Checkout) -> Path:
+def extra_packages(checkout: Checkout) -> Path:
     """Takes the Python packages that a task adds to a project with no environment of its own."""
     return checkout.home / "python-packages"
 
 
-def _load(checkout: Checkout) -> Record:
+def _load(checkout: Checkout) -> ProvisionRecord:
     try:
-        record = Record(**json.loads((checkout.home / "provision.json").read_bytes()))
+        record = ProvisionRecord(**json.loads((checkout.home / "provision.json").read_bytes()))
     except (OSError, ValueError, TypeError):
-        return Record()
-    return record if record.version == VERSION else Record()
+        return ProvisionRecord()
+    return record if record.version == VERSION else ProvisionRecord()
 
 
-def _save(checkout: Checkout, record: Record) -> None:
+def _save(checkout: Checkout, record: ProvisionRecord) -> None:
     write_whole(checkout.home / "provision.json", json.dumps(asdict(record)))
 
 
 def _digests(root: Path) -> dict[str, str]:
-    return {path: toolchains.digest(root / path) for path in survey(root).manifests}
+    return {path: toolchains.digest(root / path) for path in scan_tree(root).manifests}
 
 
-def _move_in(checkout: Checkout, workspace: Workspace, last: Record) -> Record:
-    """Leaves nothing of the last tenant, and keeps the folders that are as a fresh start would make them."""
+@threaded
+def _reset(checkout: Checkout, workspace: Workspace, last: ProvisionRecord) -> ProvisionRecord:
+    """Leaves nothing of the last task or check, and keeps the folders that are as a fresh start would make them."""
     root, origin = checkout.path, checkout.origin
-    theirs, manifests = survey(origin).dependencies, _digests(origin)
+    theirs, manifests = scan_tree(origin).dependencies, _digests(origin)
     changes = sorted(_digests(root).items() - manifests.items())
-    names = untracked(root, dict.fromkeys([*theirs, *survey(root).dependencies]))
+    names = untracked(root, dict.fromkeys([*theirs, *scan_tree(root).dependencies]))
     sources = {
         name: json.dumps([name in theirs and copy_deps.fingerprint(origin / name), changes, workspace.setup])
         for name in names
-        if (root / name).parent.is_dir() and copy_deps.is_plain(root, Path(name).parent)
+        if (root / name).parent.is_dir() and is_plain(root, Path(name).parent)
     }
     intact = [
         name
@@ -93,50 +95,32 @@ def _move_in(checkout: Checkout, workspace: Workspace, last: Record) -> Record:
         if name not in intact:
             remove(root / name)
             if name in theirs:
-                copy_deps.transplant(origin, root, name)
+                copy_deps.copy_relocated(origin, root, name)
         for cache in copy_deps.CACHES:
             remove(root / name / cache)
-    remove(spare_packages(checkout))
-    spare_packages(checkout).mkdir()
+    remove(extra_packages(checkout))
+    extra_packages(checkout).mkdir()
     python = any(path.endswith(("pyproject.toml", "setup.py")) for path in manifests)
     for path in [*copy_deps.matching(origin, workspace.copy_), *(copy_deps.generated(origin) if python else ())]:
         copy_deps.fill_in(origin, root, Path(path))
     reused = changes and intact and set(intact) == set(last.copies) == set(sources) and last.at_start
-    return Record(tenancy=checkout.tenancy, sources=sources, installed=reused or manifests)
+    return ProvisionRecord(generation=checkout.generation, sources=sources, installed=reused or manifests)
 
 
-def _seal(checkout: Checkout, record: Record) -> None:
+def _record_fingerprints(checkout: Checkout, record: ProvisionRecord) -> None:
     record.copies = {name: copy_deps.fingerprint(checkout.path / name) for name in record.sources}
-    record.at_start = {} if any(spare_packages(checkout).iterdir()) else record.installed
-
-
-@asynccontextmanager
-async def _alone(checkout: Checkout) -> AsyncIterator[None]:
-    """Readers share a checkout, also across processes."""
-    checkout.home.mkdir(parents=True, exist_ok=True)
-    with (checkout.home / "provision.lock").open("a") as lock:
-        while not try_lock(lock.fileno()):
-            await asyncio.sleep(0.02)
-        yield
-
-
-async def _to_its_end(work: Callable[[], Record]) -> Record:
-    """A thread cannot be cancelled, and the worktree must not change hands while it still copies."""
-    thread = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        return await asyncio.shield(thread)
-    finally:
-        await asyncio.wait([thread])
+    record.at_start = {} if any(extra_packages(checkout).iterdir()) else record.installed
 
 
 async def provision(checkout: Checkout, workspace: Workspace, execute: Execute, *, retry: bool) -> str | None:
     """Does what is still to do. Returns what went wrong, which without `retry` stands until a manifest changes."""
-    async with _alone(checkout):
+    checkout.home.mkdir(parents=True, exist_ok=True)
+    async with async_lock(checkout.home / "provision.lock"):  # Readers share a checkout, also across processes.
         record = _load(checkout)
-        if fresh := record.tenancy != checkout.tenancy:
+        if fresh := record.generation != checkout.generation:
             try:
-                record = await _to_its_end(lambda: _move_in(checkout, workspace, record))
-            except (OSError, ValueError, CrewError) as error:
+                record = await _reset(checkout, workspace, record)
+            except (ValueError, CrewError) as error:
                 return f"crew could not set up this worktree. {error}"
             _save(checkout, record)
         manifests = await asyncio.to_thread(_digests, checkout.path)
@@ -147,7 +131,7 @@ async def provision(checkout: Checkout, workspace: Workspace, execute: Execute, 
             return None
         if not retry and record.failed_on == manifests:
             return record.failure
-        commands = toolchains.worktree_installs(checkout.path, checkout.origin, changed, spare_packages(checkout))
+        commands = toolchains.worktree_installs(checkout.path, checkout.origin, changed, extra_packages(checkout))
         for command in [*commands, *([] if record.ready else workspace.setup)]:
             code, output = await execute(command, True)
             if code:
@@ -158,7 +142,7 @@ async def provision(checkout: Checkout, workspace: Workspace, execute: Execute, 
         if changed:  # An install may have updated a lock file.
             record.installed = await asyncio.to_thread(_digests, checkout.path)
         if fresh:
-            await asyncio.to_thread(_seal, checkout, record)
+            await asyncio.to_thread(_record_fingerprints, checkout, record)
         record.ready, record.failed_on = True, None
         _save(checkout, record)
         return None
@@ -182,7 +166,7 @@ async def import_roots(checkout: Checkout, execute: Execute) -> list[Path]:
     if venv := toolchains.venv_in(checkout.path):
         return await asyncio.to_thread(_installed_as_copies, venv, checkout.path)
     if not any(
-        path.endswith(("pyproject.toml", "setup.py")) for path in (await asyncio.to_thread(survey, origin)).manifests
+        path.endswith(("pyproject.toml", "setup.py")) for path in (await asyncio.to_thread(scan_tree, origin)).manifests
     ):
         return []
     if (key := (origin, os.environ.get("PATH", ""))) not in _outer_roots:

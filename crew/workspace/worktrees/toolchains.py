@@ -165,7 +165,7 @@ def _node_install(root: Path, manifest: Path) -> str:
     return _inside(folder, commands[tool])
 
 
-def _python_install(root: Path, origin: Path, manifest: Path, spare: Path) -> str | None:
+def _python_install(root: Path, origin: Path, manifest: Path, extra: Path) -> str | None:
     folder, lock = _python_project(root, manifest)
     venv, new, old = venv_in(root / folder), root / manifest, origin / manifest
     had = {item for items in _wanted(old).values() for item in items}
@@ -185,7 +185,7 @@ def _python_install(root: Path, origin: Path, manifest: Path, spare: Path) -> st
     if not what:
         return None
     if not venv:
-        python, what = "python3", ["--upgrade", "--target", str(spare), *what]
+        python, what = "python3", ["--upgrade", "--target", str(extra), *what]
     else:
         python = shlex.quote(str(venv / "bin/python"))
     with_pip, with_uv = f"{python} -m {_PIP}", f"uv pip install -q --python {python}"
@@ -193,13 +193,13 @@ def _python_install(root: Path, origin: Path, manifest: Path, spare: Path) -> st
     return _inside(folder, f"set -- {shlex.join(what)} && {install}")
 
 
-def worktree_installs(root: Path, origin: Path, changed: Iterable[str], spare: Path) -> list[str]:
+def worktree_installs(root: Path, origin: Path, changed: Iterable[str], extra: Path) -> list[str]:
     """The commands that bring a worktree's copy of the user's packages in line with its changed manifests.
 
     Where a Python project has no environment of its own, new packages go to `spare`.
     """
     commands = [
-        _node_install(root, path) if path.name in _NODE else _python_install(root, origin, path, spare)
+        _node_install(root, path) if path.name in _NODE else _python_install(root, origin, path, extra)
         for path in _installable(root, changed)
     ]
     return list(dict.fromkeys(filter(None, commands)))

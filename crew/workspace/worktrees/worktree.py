@@ -1,6 +1,6 @@
 """One worktree of the pool: its record, and setting its files. These calls block.
 
-A slot is a folder with the files in `tree` and, in `home`, its record, crew's index of the files as they were handed
+Its folder has the files in `tree` and, in `home`, its record, crew's index of the files as they were handed
 out, and a git dir for the agent's own git commands. crew never reads that git dir.
 """
 
@@ -20,17 +20,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crew.errors import CrewError
-from crew.workspace.disk import is_folder, locked, remove, scratch, write_whole
+from crew.workspace.checkout import DEPENDENCY_FOLDERS, Checkout
+from crew.workspace.disk import is_folder, is_plain, locked, remove, scratch, write_whole
 from crew.workspace.git import objects
 from crew.workspace.git.command import Git, GitError, split
+from crew.workspace.git.index_sync import catch_up, is_source_package, scan
 from crew.workspace.git.repo import Repo
-from crew.workspace.snapshots.index_sync import catch_up, is_source_package, scan
-from crew.workspace.worktrees.checkout import DEPENDENCY_FOLDERS, Checkout
-from crew.workspace.worktrees.copy_deps import clone, is_plain
+from crew.workspace.worktrees.copy_deps import clone
 
 VERSION = 1
 _LARGE_INDEX = 500_000
-_BY_PRODUCT = re.compile(
+_BUILD_OUTPUT = re.compile(
     r"""
     (^|/)(\.[^/]+|_?build|dist|out|target|bin|obj|vendor|coverage|htmlcov|site|site-packages|te?mp|logs?|caches?
          |[^/]+\.egg-info|test-results|playwright-report)/
@@ -43,12 +43,13 @@ _BY_PRODUCT = re.compile(
 
 
 @dataclass
-class Record:
+class WorktreeRecord:
     version: int = VERSION
     owner: str = ""
     shared: bool = False
     base: str = ""
-    tenancy: str = ""
+    generation: str = ""
+    """Stored under the key `tenancy`."""
     wipe: bool = False
     pending: str = ""
     """The tree that the files are on their way to. Until they are there, they are nobody's work."""
@@ -56,37 +57,38 @@ class Record:
     """The object folder of each that is filled in."""
 
     @classmethod
-    def new(cls, base: str, tree: str = "", *, owner: str = "", shared: bool = False) -> "Record":
-        return cls(owner=owner, shared=shared, base=base, tenancy=uuid.uuid4().hex, wipe=True, pending=tree or base)
+    def new(cls, base: str, tree: str = "", *, owner: str = "", shared: bool = False) -> "WorktreeRecord":
+        return cls(owner=owner, shared=shared, base=base, generation=uuid.uuid4().hex, wipe=True, pending=tree or base)
 
 
-def read_record(home: Path) -> Record:
+def read_record(home: Path) -> WorktreeRecord:
     try:
         fields = json.loads((home / "record.json").read_bytes())
     except FileNotFoundError:
-        return Record()
+        return WorktreeRecord()
     if fields["version"] > VERSION:
         raise CrewError(f"The worktree at {home.parent} was made by a newer crew. Upgrade crew.")
-    return Record(**fields)
+    return WorktreeRecord(generation=fields.pop("tenancy"), **fields)
 
 
-def write_record(home: Path, record: Record) -> None:
-    write_whole(home / "record.json", json.dumps(vars(record)), durable=bool(record.owner))
+def write_record(home: Path, record: WorktreeRecord) -> None:
+    fields = {"tenancy" if name == "generation" else name: value for name, value in vars(record).items()}
+    write_whole(home / "record.json", json.dumps(fields), durable=bool(record.owner))
 
 
 @contextmanager
-def working_on(repo: Repo, checkout: Checkout) -> Iterator[Git]:
-    """Be the only one to change a slot."""
+def locked_git(repo: Repo, checkout: Checkout) -> Iterator[Git]:
+    """git for a worktree, under its exclusive lock."""
     with locked(checkout.home.parent.with_suffix(".lock")) as lock:
         yield repo.git_in(checkout).holding(lock)
 
 
-def settle(repo: Repo, checkout: Checkout, git: Git) -> Record:
+def sync_files(repo: Repo, checkout: Checkout, git: Git) -> WorktreeRecord:
     """Carry out what the record says is pending, if anything. This can be cut short and repeated."""
     record = read_record(checkout.home)
     if not record.pending:
         return record
-    for stale in (*checkout.home.glob("index*.lock"), *checkout.home.glob("scratch-*")):
+    for stale in (*checkout.home.glob("index*.lock"), *checkout.home.glob(".crew-*.tmp")):
         stale.unlink(missing_ok=True)
     is_new = not (checkout.home / "index").exists()
     if not record.wipe:
@@ -99,7 +101,7 @@ def settle(repo: Repo, checkout: Checkout, git: Git) -> Record:
             for path in (checkout.path, *checkout.home.glob("index*")):
                 remove(path)
             record.submodules = _wipe(repo, checkout, git, record.pending)
-    _show_to_git(repo, checkout, record.base)
+    _write_git_dir(repo, checkout, record.base)
     record.pending, record.wipe = "", False
     write_record(checkout.home, record)
     if is_new and (checkout.home / "index").stat().st_size > _LARGE_INDEX:
@@ -109,9 +111,9 @@ def settle(repo: Repo, checkout: Checkout, git: Git) -> Record:
 
 def _refresh(repo: Repo, checkout: Checkout) -> None:
     """git keeps reading each file that was written in the same second as its index, until the index is written again.
-    For a new checkout those are thousands, so this sees to it while the first task is at work."""
+    For a new checkout those are thousands, so this sees to it while the first task is running."""
     time.sleep(1.02 - time.time() % 1)
-    with suppress(OSError, GitError), working_on(repo, checkout) as git:
+    with suppress(OSError, GitError), locked_git(repo, checkout) as git:
         git("update-index", "-q", "--ignore-submodules", "--refresh")
 
 
@@ -149,7 +151,7 @@ def _submodule_git(checkout: Checkout, git: Git, path: str, source: str) -> Git:
     return git.using(GIT_WORK_TREE=git.cwd, GIT_INDEX_FILE=index, GIT_OBJECT_DIRECTORY=source)
 
 
-def _show_to_git(repo: Repo, checkout: Checkout, base: str) -> None:
+def _write_git_dir(repo: Repo, checkout: Checkout, base: str) -> None:
     """Make `git status`, `diff` and `log` work for whoever is in the worktree."""
     git_dir = checkout.home / "git"
     repo.make_git_dir(git_dir, base)
@@ -165,8 +167,8 @@ class Stored(NamedTuple):
     """New files that the commit lacks and that look like somebody's work, and edits inside submodules."""
 
 
-def commit_files(checkout: Checkout, git: Git, record: Record, *, thorough: bool = False) -> Stored:
-    """A commit of the files on their base. The slot's index stays as it was handed out: it says what is tracked."""
+def commit_files(checkout: Checkout, git: Git, record: WorktreeRecord, *, thorough: bool = False) -> Stored:
+    """A commit of the files on their base. The worktree's index stays as it was handed out: it says what is tracked."""
     with scratch(checkout.home) as index:
         shutil.copy2(checkout.home / "index", index)  # its time tells git which entries are too recent to trust
         staging = git.using(GIT_INDEX_FILE=index)
@@ -174,7 +176,7 @@ def commit_files(checkout: Checkout, git: Git, record: Record, *, thorough: bool
         commit = objects.commit_tree(git, staging("write-tree"), [record.base], "Snapshot")
     if not thorough:
         return Stored(commit, [])
-    made = [*found.left_out, *(path for path in found.ignored if not _BY_PRODUCT.search(path))]
+    made = [*found.left_out, *(path for path in found.ignored if not _BUILD_OUTPUT.search(path))]
     left_out = [path for path in made if not _is_a_copy(checkout, path)]
     for path, source in record.submodules.items():
         if is_folder(checkout.path / path):
@@ -183,7 +185,7 @@ def commit_files(checkout: Checkout, git: Git, record: Record, *, thorough: bool
     return Stored(commit, sorted(left_out))
 
 
-def set_aside(checkout: Checkout, paths: list[str], folder: Path) -> None:
+def save_left_out(checkout: Checkout, paths: list[str], folder: Path) -> None:
     remove(folder)
     for path in paths:
         if is_plain(checkout.path, path) and os.access(checkout.path / path, os.R_OK):

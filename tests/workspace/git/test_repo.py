@@ -7,9 +7,9 @@ from asyncio import run
 import pytest
 
 from crew.errors import CrewError
+from crew.workspace.git import index_sync
 from crew.workspace.git.branches import commit_change, publish
 from crew.workspace.git.repo import open_repo
-from crew.workspace.snapshots import index_sync
 from crew.workspace.snapshots.snapshot import Moved, collect_work, snapshot, switch
 from crew.workspace.worktrees import worktree
 from crew.workspace.worktrees.pool import Pool
@@ -65,7 +65,7 @@ def test_a_worktree_holds_the_users_exact_files_and_their_repository_is_as_it_wa
 
 
 def test_snapshots_follow_what_is_tracked_ignored_secret_or_huge(repo, monkeypatch):
-    monkeypatch.setattr(index_sync, "LARGEST_NEW_FILE", 100)
+    monkeypatch.setattr(index_sync, "MAX_NEW_FILE_BYTES", 100)
     write_files(repo, {".env": "A=1", "notes": "n", "venv/lib/x.py": "", "data.bin": "x" * 101})
     assert stored(repo) == {*FILES, "notes"}
     git(repo, "add", ".env", "data.bin")

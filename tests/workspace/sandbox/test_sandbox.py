@@ -183,7 +183,7 @@ def test_allow_patterns_match_only_plain_commands(command, expected):
 
 def test_the_seatbelt_profile_puts_narrow_rules_last_and_no_path_in_its_text():
     rules = {Path('/a"b/.git'): "read", Path('/a"b'): "write", Path("/home/me/.ssh"): "hide"}
-    _, _, profile, *parameters, _ = sandbox.seatbelt(rules, None)
+    _, _, profile, *parameters, _ = sandbox.seatbelt.prefix(rules, None)
     assert parameters == ['-DP0=/a"b', '-DP1=/a"b/.git', "-DP2=/home/me/.ssh"]
     assert profile.index('file-write* (subpath (param "P0"))') < profile.index('(deny file-write* (subpath (param "P1"')
     assert 'a"b' not in profile and profile.count("(") == profile.count(")")
@@ -194,7 +194,7 @@ def test_the_seatbelt_profile_puts_narrow_rules_last_and_no_path_in_its_text():
 def test_all_this_holds_for_a_user_who_is_not_root(tmp_path, pytestconfig):
     user = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     tests = [sys.executable, "-m", "pytest", "-q", __file__, f"--basetemp={tmp_path}/base", "-p", "no:cacheprovider"]
-    flows = ["tests/workflows/test_sandboxed.py", "tests/workspace/test_provision.py", "--slow"]
+    flows = ["tests/workflows/test_sandboxed.py", "tests/workspace/worktrees/test_provision.py", "--slow"]
     chosen = ["-k", "(test_sandbox.py and not not_root) or pull_request or in_a_whole_run"]
     done = subprocess.run([*user, *tests, *flows, *chosen], cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

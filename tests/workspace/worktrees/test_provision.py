@@ -292,7 +292,7 @@ def test_each_worktree_has_its_own_port_and_sees_no_other(repo):
         assert one.out("git log --format=%s") == "Start"
 
 
-def test_setup_and_copy_come_once_in_each_tenancy_also_for_readers_side_by_side(repo):
+def test_setup_and_copy_come_once_for_each_task_also_for_readers_side_by_side(repo):
     commit(repo, IGNORED)
     write_files(repo, {".env": "A=1\n", "local/data/x": "x\n"})
     workspace = {"copy": [".env", "local/", "missing*"], "setup": ["cat .env local/data/x >> made", "! touch ~/made"]}

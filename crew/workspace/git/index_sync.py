@@ -6,13 +6,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from crew.workspace.checkout import DEPENDENCY_FOLDERS
 from crew.workspace.disk import file_status, parents, status
-from crew.workspace.git.command import Git, join, split, threaded
+from crew.workspace.git.command import Git, join, list_files, split, threaded
 from crew.workspace.git.objects import SUBMODULE, parse_changes
 from crew.workspace.secrets import is_secret
-from crew.workspace.worktrees.checkout import DEPENDENCY_FOLDERS
 
-LARGEST_NEW_FILE = 100 * 2**20
+MAX_NEW_FILE_BYTES = 100 * 2**20
 """A snapshot lives in the user's `.git`, which an untracked data set or disk image must not swell."""
 _GENERATED = (*DEPENDENCY_FOLDERS, "__pycache__")
 
@@ -58,7 +58,7 @@ def _storable(top: Path, path: str) -> bool:
     if is_secret(path) or not (found := status(top / path)):
         return False
     return stat.S_ISLNK(found.st_mode) or (
-        stat.S_ISREG(found.st_mode) and found.st_size <= LARGEST_NEW_FILE and os.access(top / path, os.R_OK)
+        stat.S_ISREG(found.st_mode) and found.st_size <= MAX_NEW_FILE_BYTES and os.access(top / path, os.R_OK)
     )
 
 
@@ -79,29 +79,25 @@ def catch_up(git: Git, *, with_ignored: bool = False) -> Scan:
     return found
 
 
-def ignored(git: Git, paths: Collection[str]) -> set[str]:
+def ignored(git: Git, paths: Collection[str], ok: tuple[int, ...] = (0, 1)) -> set[str]:
     """Those of `paths` that an ignore rule matches."""
     if not paths:
         return set()
     asked = join(f"./{path}" for path in paths)  # a leading colon would be taken for pathspec magic
-    return {path[2:] for path in split(git("check-ignore", "-z", "--no-index", "--stdin", stdin=asked, ok=(0, 1)))}
+    return {path[2:] for path in split(git("check-ignore", "-z", "--no-index", "--stdin", stdin=asked, ok=ok))}
 
 
 @threaded
 def unrecorded(top: Path, paths: list[str]) -> list[str]:
     """Those of `paths` at which a snapshot does not see a file."""
-    asked = join(f"./{path}" for path in paths)
-    # git fails outside a repository, and for a path inside a submodule.
-    found = split(Git(top)("check-ignore", "-z", "--no-index", "--stdin", stdin=asked, ok=(0, 1, 128)))
+    found = ignored(Git(top), paths, ok=(0, 1, 128))  # git fails outside a repository, and inside a submodule.
     unseen = [
         path
         for path in paths
-        if f"./{path}" in found
+        if path in found
         or is_secret(path)
         or is_generated(top, path)
         or any(status(top / folder / ".git") for folder in parents(path))
     ]
-    tracked = (
-        split(Git(top).using(GIT_LITERAL_PATHSPECS="1")("ls-files", "-z", "--", *unseen, ok=(0, 128))) if unseen else []
-    )
+    tracked = list_files(top, "--", *unseen) if unseen else []
     return [path for path in unseen if path not in tracked]

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -10,17 +9,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from crew.workspace.checkout import DEPENDENCY_FOLDERS
+from crew.workspace.git.command import list_files
 from crew.workspace.secrets import is_secret
-from crew.workspace.shell.programs import writable_last
-from crew.workspace.worktrees.checkout import DEPENDENCY_FOLDERS
 from crew.workspace.worktrees.toolchains import is_manifest
 
-MOST_FOLDERS = 50_000
-_PASSED_OVER = re.compile(r"site-packages|\.(tox|nox|cache|\w+_cache|gradle|next|yarn|pnpm-store)|gems")
+MAX_FOLDERS = 50_000
+_SKIPPED = re.compile(r"site-packages|\.(tox|nox|cache|\w+_cache|gradle|next|yarn|pnpm-store)|gems")
 
 
 @dataclass
-class Survey:
+class TreeScan:
     """Paths are relative, and the shallowest come first. No link is followed."""
 
     secrets: list[str] = field(default_factory=list)
@@ -30,7 +29,7 @@ class Survey:
     git: list[str] = field(default_factory=list)
 
 
-_seen: dict[tuple[str, str], tuple[tuple[int, int], list[tuple[str, str]]]] = {}
+_cache: dict[tuple[str, str], tuple[tuple[int, int], list[tuple[str, str]]]] = {}
 
 
 def _kind(entry: os.DirEntry[str], path: str) -> str | None:
@@ -38,7 +37,7 @@ def _kind(entry: os.DirEntry[str], path: str) -> str | None:
         return "git"
     if not entry.is_dir():
         return "secrets" if is_secret(path) else "manifests" if is_manifest(path) else None
-    if _PASSED_OVER.fullmatch(entry.name):
+    if _SKIPPED.fullmatch(entry.name):
         return None
     if entry.name in DEPENDENCY_FOLDERS or os.path.exists(f"{entry.path}/pyvenv.cfg"):
         return "dependencies"
@@ -50,18 +49,18 @@ def _kind(entry: os.DirEntry[str], path: str) -> str | None:
 def _listing(root: str, folder: str) -> list[tuple[str, str]]:
     status = os.stat(f"{root}/{folder}")
     stamp = status.st_ino, status.st_ctime_ns
-    if (known := _seen.get((root, folder))) and known[0] == stamp:
+    if (known := _cache.get((root, folder))) and known[0] == stamp:
         return known[1]
     with os.scandir(f"{root}/{folder}") as entries:
         found = [(kind, folder + e.name) for e in entries if (kind := _kind(e, folder + e.name))]
     if time.time() - status.st_ctime > 2:  # A change within the same tick of the clock would go unnoticed.
-        _seen[root, folder] = stamp, found
+        _cache[root, folder] = stamp, found
     return found
 
 
-def survey(root: Path) -> Survey:
-    result, folders = Survey(), deque([""])
-    for _ in range(MOST_FOLDERS):
+def scan_tree(root: Path) -> TreeScan:
+    result, folders = TreeScan(), deque([""])
+    for _ in range(MAX_FOLDERS):
         if not folders:
             break
         with suppress(OSError):
@@ -71,15 +70,6 @@ def survey(root: Path) -> Survey:
                 else:
                     getattr(result, kind).append(path)
     return result
-
-
-def list_files(root: Path, *options: str) -> list[str]:
-    """`git ls-files`; nothing outside a repository."""
-    env = {name: value for name, value in os.environ.items() if not re.match("GIT_(DIR|WORK_TREE|INDEX_FILE)", name)}
-    env["PATH"] = writable_last(env.get("PATH", os.defpath), root)
-    argv = ["git", "--literal-pathspecs", "-c", "core.fsmonitor=false", "ls-files", "-z", *options]
-    listed = subprocess.run(argv, cwd=root, env=env, stdin=subprocess.DEVNULL, capture_output=True).stdout
-    return os.fsdecode(listed).split("\0")[:-1]
 
 
 def untracked(root: Path, paths: Iterable[str]) -> list[str]:
