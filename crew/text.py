@@ -187,3 +187,8 @@ def listed(names: Iterable[str], most: int = 10) -> str:
     """Names for a message."""
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def escape_unprintable(text: str) -> str:
+    """For what the user is asked to approve: nothing in it is dropped, so nothing in it can hide."""
+    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)

@@ -10,9 +10,9 @@ import typer.main
 from crew.cli.app import build
 from crew.cli.flags import Flags
 from crew.cli.overview import sections
-from crew.config.definitions.agents import AgentFile
 from crew.config.documents import section_in
 from crew.config.schemas import MODELS
+from crew.config.settings import AgentFile
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = [DOCS / "configuration.md", DOCS / "agents.md", DOCS / "plans.md", DOCS / "commands.md"]

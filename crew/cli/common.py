@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,3 +58,15 @@ def confirm(question: str, yes: bool) -> None:
         raise Refused(f"{question} There is no terminal to ask at: pass --yes.")
     if not typer.confirm(printable(question), err=True):
         raise Refused("Nothing was changed.")
+
+
+def ask_trust(yes: bool, output: Callable[[str], None]) -> int:
+    """Show the files that lack trust, and trust exactly those if the user agrees. Returns their number."""
+    from crew.config import trust
+
+    files, text = trust.pending(root())
+    if files:
+        output(f"{text}\n")
+        confirm(f"{trust.WARNING} Trust them?", yes)
+        trust.record(root(), files)
+    return len(files)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from crew import debug_log
 from crew.errors import Refused
 
 
@@ -16,6 +17,9 @@ class Baseline(StrEnum):
     fix = "fix"
     accept = "accept"
     stop = "stop"
+
+
+Debug = Annotated[Path | None, Option(metavar="FILE", help="Log requests, commands and timings. Secrets are masked.")]
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Flags:
     summary: Annotated[
         Path | None, Option(metavar="FILE", dir_okay=False, help="Write a Markdown report for a pull request.")
     ] = None
+    debug: Debug = None
     tui: Annotated[bool, Option("--tui", help="Follow the run in the terminal UI.")] = False
     background: Annotated[bool, Option("--background", help="Detach: the run outlives the terminal.")] = False
 
@@ -53,6 +58,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**values: Any) -> None:
         flags = Flags(**{name: values.pop(name) for name in shared})
         try:
+            debug_log.enable(flags.debug)
             command(flags, **values)
         except Refused as error:
             if flags.summary and flags.summary.parent.is_dir():

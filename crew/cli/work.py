@@ -48,13 +48,10 @@ def prepare(flags: Flags, request: Request | None = None) -> tuple[Config, Reque
         raise Refused("--summary needs a file in a folder that exists, and does not go with --background.")
     try:
         return load(root, request.settings, trust=request.trust), request
-    except trust.Untrusted as untrusted:
+    except trust.Untrusted:
         if flags.no_input or not common.at_terminal():
             raise
-        common.tell("This project has crew files, which can run commands and choose where requests go:")
-        common.tell("\n".join(f"  {file}" for file in untrusted.files))
-        common.confirm("Trust them?", yes=False)
-        trust.record(root)
+        common.ask_trust(False, common.tell)
         return load(root, request.settings), request
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from crew.config.fields import fold, keys_of, spelled
+from crew.config.fields import Keys, fold, keys_of, spelled
 from crew.errors import Refused, suggest
 from crew.text import headline
 
@@ -16,7 +16,6 @@ MAX_BYTES = 5_000_000
 MAX_PROBLEMS = 20
 
 Model = TypeVar("Model", bound=BaseModel)
-Keys = tuple[str | int, ...]
 
 _WANTED = {
     "int": "a whole number",
@@ -137,12 +136,15 @@ def read(path: Path) -> Document:
     return parse(read_text(path), str(path))
 
 
-def read_front_matter(path: Path) -> tuple[Document, str]:
-    """A Markdown file's front matter, which may be absent, and the text after it."""
-    text = read_text(path)
+def split_front_matter(text: str, path: Path) -> tuple[str, str]:
+    """Markdown's front matter, which may be empty and keeps its line numbers, and the text after it."""
     if not (opening := re.match(r"\s*---[ \t]*\n", text)):
-        return Document({}, str(path)), text.strip()
+        return "", text
     if not (closing := re.compile(r"^---[ \t]*$", re.MULTILINE).search(text, opening.end())):
         raise Refused(f"{path}:1: The front matter never ends. Close it with a line of ---.")
-    head = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
-    return parse(head, str(path)), text[closing.end() :].strip()
+    return "\n" * opening[0].count("\n") + text[opening.end() : closing.start()], text[closing.end() :]
+
+
+def read_front_matter(path: Path) -> tuple[Document, str]:
+    head, body = split_front_matter(read_text(path), path)
+    return parse(head, str(path)), body.strip()

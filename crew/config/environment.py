@@ -8,7 +8,8 @@ from typing import Any, get_origin
 from pydantic import BaseModel
 
 from crew.config import documents
-from crew.config.documents import Document, Keys
+from crew.config.documents import Document
+from crew.config.fields import Keys
 from crew.config.settings import Settings
 
 

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WrapValidator, model_validator
 
+Keys = tuple[str | int, ...]
+
 
 def fold(key: object) -> str:
     """The same text for max_parallel, Max-Parallel and maxParallel."""

@@ -9,10 +9,12 @@ from typing import Any
 from crew import paths
 from crew.config import documents, environment, layers
 from crew.config import trust as trusting
-from crew.config.definitions import roster
 from crew.config.definitions.agents import ALIASES as ALIASES
-from crew.config.definitions.agents import Agent
-from crew.config.documents import Document, Keys
+from crew.config.definitions.agents import Agent, AgentLayer, assemble, ignored_files, read_layers
+from crew.config.definitions.skills import Skills, read_skills
+from crew.config.documents import Document
+from crew.config.fields import Keys
+from crew.config.mcp_servers import McpServers, read_servers
 from crew.config.merging import Merged, leaves
 from crew.config.references import settings_problems
 from crew.config.settings import Settings
@@ -23,6 +25,13 @@ MAX_INSTRUCTIONS = 60_000
 _LIMITS = ("max_parallel", "max_attempts", "budget", "limits")
 
 Layer = tuple[dict[str, Any], Document]
+
+
+@dataclass
+class _Cache:
+    root: Path | None = None
+    skills: Skills | None = None
+    servers: McpServers | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,38 @@ class Config:
     """Where each value that is no default was set. Agents' fields are under ("agents", name, field)."""
     accepted: Mapping[Path, str] = field(default_factory=dict)
     """The digests of the project files that this run trusts."""
+    _cache: _Cache = field(default_factory=_Cache, repr=False, compare=False)
+    """Copies with the same root share it, so no file that an agent writes comes into force during the run."""
+
+    def __post_init__(self) -> None:
+        if self._cache.root != self.root:
+            object.__setattr__(self, "_cache", _Cache(self.root))
+
+    @property
+    def skills(self) -> Skills:
+        self._cache.skills = self._cache.skills or read_skills(self.root, self.settings)
+        return self._cache.skills
+
+    @property
+    def servers(self) -> McpServers:
+        self._cache.servers = self._cache.servers or read_servers(self.root, self.settings, self.skills, self.trusts)
+        return self._cache.servers
+
+    def add_skills(self, names: Iterable[str]) -> None:
+        """Add skills that the user has installed since the rest were read."""
+        if new := set(names) - self.skills.active.keys() - self.skills.off.keys():
+            found = read_skills(self.root, self.settings).active
+            self.skills.active |= {name: skill for name, skill in found.items() if name in new}
+
+    def check_agent_skills(self) -> None:
+        """Refuse an agent that names a skill which it cannot have."""
+        skills = self.skills
+        for name, agent in self.agents.items():
+            try:
+                skills.given(agent.skills)
+            except Refused as error:
+                place = self.sources.get(("agents", name, "skills"), "config")
+                raise Refused(f"{place}: agents.{name}.skills: {error}") from None
 
     def agent(self, name: str) -> Agent:
         name = name.strip().lower()
@@ -101,7 +142,7 @@ def _limit(settings: Any, keys: Keys) -> float:
     return float("inf") if limit is None else limit
 
 
-def _agent_changes(stack: Iterable[Layer]) -> Iterator[roster.Change]:
+def _agent_changes(stack: Iterable[Layer]) -> Iterator[AgentLayer]:
     for data, document in stack:
         for name, fields in data.get("agents", {}).items():
             yield name, fields, document, ("agents", name)
@@ -159,20 +200,20 @@ def load(
     if problems := [merged.problem(*found) for found in settings_problems(settings)]:
         raise documents.refusal(problems)
 
-    def files(folder: Path) -> Iterator[roster.Change]:
+    def files(folder: Path) -> Iterator[AgentLayer]:
         found = layers.in_folder("agents", folder).values()
-        return roster.changes_in(path for path in found if trust or not lenient or path not in untrusted)
+        return read_layers(path for path in found if trust or not lenient or path not in untrusted)
 
     changes = [*files(paths.builtin("agents")), *files(paths.config_home() / "agents"), *_agent_changes(user)]
     changes += [*files(root / ".crew/agents"), *_agent_changes([*project, *above])]
-    agents, layered = roster.assemble(changes, settings)
+    agents, layered = assemble(changes, settings)
 
     if untrusted and not trust:
         if not lenient:
             raise trusting.Untrusted(untrusted)
         names = ", ".join(str(path.relative_to(root)) for path in untrusted)
         warnings.append(f"Not trusted, so left out: {names}. Run `crew trust` to use them.")
-    warnings += [*roster.strays(paths.config_home() / "agents"), *roster.strays(root / ".crew/agents")]
+    warnings += [*ignored_files(paths.config_home() / "agents"), *ignored_files(root / ".crew/agents")]
     instructions, notes = _instructions(root)
     sources = merged.sources()
     for name, fields in layered.items():

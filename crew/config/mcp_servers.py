@@ -2,18 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from crew.config import documents
-from crew.config.definitions.skills import Skill, load_skills
+from crew.config.definitions.skills import Skill, Skills
 from crew.config.documents import Document
 from crew.config.fields import Section, Word, fold, keys_of
-from crew.config.load import Config
-from crew.config.once import once
-from crew.config.settings import McpServer, OAuth
+from crew.config.settings import McpServer, OAuth, Settings
 from crew.errors import Refused, suggest
 from crew.text import is_secret_name, remember_secret
 
@@ -40,7 +38,7 @@ class Server:
 
 
 @dataclass
-class Servers:
+class McpServers:
     by_name: dict[str, Server] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -100,8 +98,10 @@ def _entries(document: Document, warnings: list[str], *, bare: bool) -> Iterator
             yield name.strip().lower(), spec
 
 
-def _read(config: Config, servers: Servers, file: Path, skill: Skill | None = None) -> None:
-    untrusted = (skill is None or skill.layer == "project") and not config.trusts(file)
+def _read(
+    root: Path, trusts: Callable[[Path], bool], servers: McpServers, file: Path, skill: Skill | None = None
+) -> None:
+    untrusted = (skill is None or skill.layer == "project") and not trusts(file)
     try:
         document = skill.front if skill and file == skill.file else documents.read(file)
         entries = dict(_entries(document, servers.warnings, bare=not (skill and file == skill.file)))
@@ -109,32 +109,31 @@ def _read(config: Config, servers: Servers, file: Path, skill: Skill | None = No
         servers.warnings.append(f"MCP servers are left out. {error}")
         return
     if untrusted and entries:
-        where = file.relative_to(config.root)
-        servers.warnings.append(
-            f"The MCP servers in {where} stay off: it is not trusted. Run `crew trust` to use them."
-        )
+        name = str(file.relative_to(root))
+        servers.warnings.append(f"The MCP servers in {name} stay off: it is not trusted. Run `crew trust` to use them.")
     for name, spec in entries.items():
         if not (untrusted and name in servers.by_name):
             server = Server(name, spec, "skill" if skill else "project", untrusted=untrusted)
             _put(servers, replace(server, skills=(skill.name,), folder=skill.file.parent) if skill else server)
 
 
-def _put(servers: Servers, server: Server) -> None:
+def _put(servers: McpServers, server: Server) -> None:
     below = servers.by_name.get(server.name)
     servers.by_name[server.name] = replace(server, skills=below.skills + server.skills) if below else server
 
 
-def _gather(config: Config) -> Servers:
-    servers = Servers()
+def read_servers(root: Path, settings: Settings, skills: Skills, trusts: Callable[[Path], bool]) -> McpServers:
+    """Nothing is started or asked."""
+    servers = McpServers()
     for name, (hint, url, headers) in _BUILTIN.items():
         spec = McpServer(url=os.environ.get(f"{name.upper()}_MCP_URL") or url, headers=headers, read_only=True)
         _put(servers, Server(name, spec, "built-in", hint))
-    for skill in load_skills(config).active.values():
+    for skill in skills.active.values():
         for file in filter(Path.is_file, (skill.file, *map(skill.file.with_name, SKILL_FILES))):
-            _read(config, servers, file, skill)
-    if (file := config.root / ".mcp.json").is_file():
-        _read(config, servers, file)
-    for written, spec in config.settings.mcp.items():
+            _read(root, trusts, servers, file, skill)
+    if (file := root / ".mcp.json").is_file():
+        _read(root, trusts, servers, file)
+    for written, spec in settings.mcp.items():
         name, changes = written.lower(), {key: getattr(spec, key) for key in spec.model_fields_set}
         below = servers.by_name.get(name)
         if below and not spec.command and (not spec.url or below.tier == "built-in"):
@@ -148,9 +147,13 @@ def _gather(config: Config) -> Servers:
     return servers
 
 
-def load_servers(config: Config) -> Servers:
-    """The run's servers. Nothing is started or asked."""
-    return once(config, _gather)
+class _HasServers(Protocol):
+    @property
+    def servers(self) -> McpServers: ...
+
+
+def load_servers(config: _HasServers) -> McpServers:
+    return config.servers
 
 
 def expanded(spec: McpServer, own: Mapping[str, str]) -> McpServer:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from crew.config.documents import Document, Keys
+from crew.config.documents import Document
+from crew.config.fields import Keys
 
 
 @dataclass

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from crew.config.documents import Keys
+from crew.config.fields import Keys
 from crew.config.settings import BUILTIN_PROVIDERS, CATEGORIES, PROVIDER_TYPES, Provider, Settings
 from crew.errors import suggest
 

@@ -6,10 +6,9 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from crew.config import fields, settings
-from crew.config.definitions.agents import AgentFile
 from crew.config.definitions.plans import Plan
 
-MODELS: dict[str, type[BaseModel]] = {"config": settings.Settings, "agent": AgentFile, "plan": Plan}
+MODELS: dict[str, type[BaseModel]] = {"config": settings.Settings, "agent": settings.AgentFile, "plan": Plan}
 
 _SHORT_FORMS = {
     fields.words: {"type": "string"},

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from crew.config.definitions.agents import AgentFile
 from crew.config.fields import (
     AnyCaseEffort,
     Argv,
@@ -15,6 +14,7 @@ from crew.config.fields import (
     Count,
     Distinct,
     Dollars,
+    Filled,
     ModelName,
     Models,
     Name,
@@ -87,6 +87,33 @@ class Category(Section):
     """The model for this kind of work, or a fallback chain."""
     effort: AnyCaseEffort | None = None
     """How hard the model thinks."""
+
+
+class AgentFile(Section):
+    """A new agent, or the fields to change of an agent with the same name."""
+
+    name: Name = ""
+    """What plans and other agents call it. Unset: the file's name."""
+    description: Word = ""
+    """What other agents see when they choose whom to ask."""
+    category: Name | None = None
+    """The kind of work that it does, which picks its model."""
+    model: Models = []
+    """Its model or fallback chain. Comes before `category`."""
+    effort: AnyCaseEffort | None = None
+    """How hard its model thinks. Unset: as its category says."""
+    writes: bool = False
+    """Whether it may change files. Unset: only if `tools` names edit or write."""
+    tools: Names = []
+    """What it may call. Unset: read, grep, glob and bash, and for a writer also edit and write."""
+    skills: Names = []
+    """Skills that it always has in its prompt."""
+    prompt: Filled = ""
+    """Its system prompt. A new agent needs one."""
+    listed: bool = True
+    """Whether other agents are told of it. One that is not can still be used by name."""
+    disabled: bool = False
+    """Remove the agent."""
 
 
 class Check(Section):

@@ -12,8 +12,7 @@ from typing import Any
 
 import yaml
 
-from crew.config.documents import Keys
-from crew.config.fields import fold
+from crew.config.fields import Keys, fold
 from crew.errors import Refused
 
 MAX_DEPTH = 30

@@ -9,8 +9,12 @@ from pathlib import Path
 from crew import paths
 from crew.config import documents, layers
 from crew.errors import Refused
+from crew.text import escape_unprintable, mask
 
 SKILL_FOLDERS = (".crew/skills", ".agents/skills", ".claude/skills")
+
+
+WARNING = "These files can run commands as you, and choose where your keys and code are sent."
 
 
 class Untrusted(Refused):
@@ -79,9 +83,24 @@ def _replace(path: Path, content: bytes) -> None:
         raise Refused(f"{path} cannot be written: {error.strerror}. Check its folder and permissions.") from None
 
 
-def record(root: Path, files: Mapping[Path, str] | None = None) -> None:
-    """Trust the project as it is now, or only these files with these digests."""
-    for path, content in (digests(covered(root)) if files is None else files).items():
+def pending(root: Path) -> tuple[dict[Path, str], str]:
+    """The digests of the files that lack trust, and the text to show before they are given to `record`."""
+    files, parts = {}, []
+    for path, known in digests(covered(root)).items():
+        if is_recorded(root, path, known):
+            continue
+        if path.resolve().is_relative_to(root):
+            content = documents.read_bytes(path)  # digested again, in case it has changed since
+            files[path], text = hashlib.sha256(content).hexdigest(), content.decode("utf-8-sig", "replace")
+        else:
+            files[path], text = known, f"(a link to {path.resolve()}, outside the project: read it there)"
+        parts.append("\n  ".join(["--- " + str(path.relative_to(root)).replace("\n", "\\n"), *mask(text).splitlines()]))
+    return files, escape_unprintable("\n\n".join(parts))
+
+
+def record(root: Path, files: Mapping[Path, str]) -> None:
+    """Trust these files while they have these digests."""
+    for path, content in files.items():
         _replace(_entry(root, path), content.encode())
 
 

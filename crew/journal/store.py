@@ -1,6 +1,7 @@
 """One project's runs: their events, and the controls that any process may send them."""
 
 import json
+import logging
 import secrets
 import shutil
 import time
@@ -63,6 +64,8 @@ class Journal:
         return found[0]
 
     def append(self, run: str, event: Event) -> None:
+        if not event.detail:
+            logging.getLogger(__name__).debug("run %s %s %s", run, event.kind, vars(event))
         # An intent to change the user's files must reach the disk before the files do.
         durable = isinstance(event, Changed | RunEnded)
         if durable:

@@ -33,7 +33,6 @@ ACTIONS = {
             "Build a whole product, from an interview to its last phase",
             key="f4",
             screen="crew.tui.screens.project.page:ProjectPage",
-            workflow="project",
         ),
     ]
 }

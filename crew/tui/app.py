@@ -137,9 +137,8 @@ class CrewApp(App[None]):
         if run:
             request = opening(self.journal, run).request
             self.desk.template = replace(self.desk.template, agent=request.agent)
-            for action in ACTIONS.values():
-                if action.workflow == request.workflow:
-                    self.call_later(self.go, action.name)
+            if request.standalone:
+                self.call_later(self.go, request.workflow)
 
     def slash_commands(self) -> dict[str, str]:
         own = {name: command.about for name, command in self.setup.commands.items()} if self.setup else {}
@@ -161,7 +160,7 @@ class CrewApp(App[None]):
             self.tell("The demo's model knows only its script. Quit, and run `crew` in a project of your own.")
         elif self._starting:
             self.desk.held.append(draft)
-        elif self.desk.feed and self.desk.live and self.desk.feed.state.request.workflow == "project":
+        elif self.desk.feed and self.desk.live and self.desk.feed.state.request.standalone:
             self.home.editor.give_back(draft)
             self.tell("A project has no lead to read this. Press f4 to write to the CTO or the team.")
         elif self.desk.live:

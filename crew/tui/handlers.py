@@ -6,12 +6,11 @@ from dataclasses import replace
 
 from crew.errors import Refused
 from crew.journal.store import Control
-from crew.text import mask
 from crew.tui.screens import pickers
 from crew.tui.screens.dialogs import Ask, Choice
 from crew.tui.screens.page import Crew
 from crew.tui.setup import Setup
-from crew.tui.theme import DARK, LIGHT, spelled_out
+from crew.tui.theme import DARK, LIGHT
 
 
 def crew(app: Crew, _: str) -> None:
@@ -96,20 +95,14 @@ def resume(app: Crew, _: str) -> None:
 async def trust(app: Crew, _: str) -> bool:
     """Exactly what was shown is trusted."""
     from crew.config import trust as trusting
-    from crew.config.documents import read_bytes
 
-    root, parts = app.root, []
-    present = trusting.digests(trusting.covered(root))
-    if not (
-        files := {path: digest for path, digest in present.items() if not trusting.is_recorded(root, path, digest)}
-    ):
+    root = app.root
+    files, text = trusting.pending(root)
+    if not files:
         raise Refused("This project has nothing that still needs trust.")
-    for path in files:
-        inside = path.resolve().is_relative_to(root)
-        text = read_bytes(path).decode("utf-8-sig", "replace") if inside else f"(a link to {path.resolve()})"
-        parts.append(f"── {path.relative_to(root)}\n" + "\n".join(mask(text).splitlines()))
-    text = "\n\n".join(["These files can run commands as you, and choose where your keys and code are sent.", *parts])
-    dialog = Choice("Trust this project?", spelled_out(text), {"": "Not now", "trust": "Trust these files"})
+    dialog = Choice(
+        "Trust this project?", f"{trusting.WARNING}\n\n{text}", {"": "Not now", "trust": "Trust these files"}
+    )
     if agreed := bool(await app.ask(dialog)):
         trusting.record(root, files)
         await app.survey()

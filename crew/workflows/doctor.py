@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from crew.config.definitions.skills import check_agents, load_skills
 from crew.config.load import Config, load
-from crew.config.mcp_servers import load_servers
 from crew.errors import CrewError, Refused, Stop
 from crew.runners import cli
 from crew.runners.base import Route
@@ -53,7 +51,7 @@ async def examine(root: Path) -> dict[str, list[Finding]]:
     system = [await _git(root), _sandbox()]
     try:
         config = load(root, lenient=True)
-        check_agents(config)
+        config.check_agent_skills()
     except Refused as error:
         return {"system": [*system, Finding("config", "problem", str(error))]}
     if config.settings.permissions.shell in ("allow", "deny") and system[1].state == "problem":
@@ -91,7 +89,7 @@ def _config(config: Config) -> Finding:
     if config.untrusted:
         names = ", ".join(str(path.relative_to(config.root)) for path in config.untrusted)
         return Finding("config", "problem", f"not trusted, and left out below: {names}", "Run `crew trust`.")
-    warnings = [*config.warnings, *load_skills(config).broken.values(), *load_servers(config).warnings]
+    warnings = [*config.warnings, *config.skills.broken.values(), *config.servers.warnings]
     return Finding("config", "ok", " ".join(warnings) or "valid")
 
 

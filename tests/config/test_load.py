@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from crew.config.load import MAX_INSTRUCTIONS, load
 from crew.config.settings import Check, Settings
 from crew.errors import Refused
+from tests.support.scratch import write_files
 
 EXAMPLE = Path(__file__).parents[2] / "config.example.yaml"
 
@@ -208,3 +210,19 @@ plans.parse_plan({"tasks": [{"id": "a", "prompt": "b"}]}, load.load(pathlib.Path
 print({"networkx", "git", "rich"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "set()\n"
+
+
+def test_a_changed_copy_of_the_config_does_not_read_skills_or_servers_again(repo, tmp_path):
+    write_files(repo, {".crew/skills/old/SKILL.md": "First."})
+    config = load(repo, trust=True)
+    assert replace(config, agents={}).skills.get("old").body == "First." and "db" not in config.servers.by_name
+    written = {f".crew/skills/{name}/SKILL.md": "Second." for name in ("old", "chosen", "other")}
+    write_files(repo, written | {".mcp.json": '{"mcpServers": {"db": {"command": "db"}}}'})
+
+    copy = replace(config, settings=config.settings.model_copy(update={"max_parallel": 2}))
+    copy.add_skills(["old", "chosen"])
+
+    own = {name: skill.body for name, skill in copy.skills.active.items() if skill.layer == "project"}
+    assert own == {"old": "First.", "chosen": "Second."}
+    assert "db" not in copy.servers.by_name
+    assert "old" not in replace(config, root=tmp_path / "another").skills.active

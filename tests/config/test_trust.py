@@ -46,7 +46,7 @@ def test_what_needs_trust_is_not_used_until_it_has_it(root, project, name, text)
     assert load(root, trust=True).trusts(path)
     with pytest.raises(trust.Untrusted):
         load(root)
-    trust.record(root)
+    trust.record(root, trust.pending(root)[0])
     assert load(root).trusted
 
     project(text + "\n", name)
@@ -79,7 +79,7 @@ def test_mcp_servers_need_trust_but_do_not_stop_a_run(root, name):
     write_files(root, {name: "---\nmcp: {a: {command: a}}\n---\n"})
     assert not load(root).trusted
     assert not earlier.trusts(root / name)
-    trust.record(root)
+    trust.record(root, trust.pending(root)[0])
     assert load(root).trusted
     assert load(root).trusts(root / name)
     trust.revoke(root)
@@ -112,6 +112,6 @@ def test_a_plan_named_on_the_command_line_needs_no_trust(root, project):
 
 def test_trust_belongs_to_one_folder(root, project, tmp_path):
     project("checks: make")
-    trust.record(root)
+    trust.record(root, trust.pending(root)[0])
     with pytest.raises(trust.Untrusted):
         load(root.rename(tmp_path / "clone"))

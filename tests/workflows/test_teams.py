@@ -39,7 +39,7 @@ def test_saved_plans_are_listed_drawn_and_not_replaced_unasked(crew, repo):
     crew("team", "create", file, "--id", "survey")
     crew("team", "create", file, "--user")
     assert crew("team", "create", file, "--id", "survey").code == 0
-    assert "●─╯  summary  cadet    after api, docs  Sum up." in crew("team", "show", "survey").out
+    assert "╰▸●  summary  cadet    after api, docs  Sum up." in crew("team", "show", "survey").out
     assert "t1 --> t3\n    t2 --> t3" in crew("team", "show", file, "--mermaid").out
     assert "never run" in crew("team", "status", "survey").out
     assert "--yes" in crew("team", "create", plan_file(repo, "other"), "--id", "survey").err

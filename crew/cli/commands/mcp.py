@@ -34,11 +34,11 @@ def list_servers(
     import asyncio
     from dataclasses import asdict
 
-    from crew.config.mcp_servers import Server, load_servers
+    from crew.config.mcp_servers import Server
     from crew.tools.mcp.status import State, try_out
 
     config = _config()
-    servers = load_servers(config)
+    servers = config.servers
     chosen = [servers.get(name)] if name else sorted(servers.by_name.values(), key=lambda server: server.name)
 
     async def state_of(server: Server) -> State:
@@ -79,11 +79,10 @@ def login(name: Name) -> None:
     """Sign in to a remote server with OAuth, in your browser."""
     import asyncio
 
-    from crew.config.mcp_servers import load_servers
     from crew.tools.mcp.status import log_in
 
     config = _config()
-    asyncio.run(log_in(config, load_servers(config).get(name)))
+    asyncio.run(log_in(config, config.servers.get(name)))
     common.show(f"Signed in to {name}.")
 
 
@@ -92,8 +91,7 @@ def logout(name: Name) -> None:
     """Revoke and forget a server's tokens."""
     import asyncio
 
-    from crew.config.mcp_servers import load_servers
     from crew.tools.mcp.status import log_out
 
-    asyncio.run(log_out(load_servers(_config()).get(name)))
+    asyncio.run(log_out(_config().servers.get(name)))
     common.show(f"Signed out of {name}.")

@@ -31,7 +31,6 @@ def list_skills(
     as_json: common.Json = False,
 ) -> None:
     """List the skills that agents can load here."""
-    from crew.config.definitions.skills import load_skills
     from crew.config.load import load
     from crew.skills.install import pin_of
     from crew.skills.sources import CATALOG
@@ -42,7 +41,7 @@ def list_skills(
         rows = [{"name": n, "url": at.url, "path": at.path, "description": text} for n, (at, text) in CATALOG.items()]
     else:
         columns, rows = ["name", "from", "state", "commit"], []
-        skills = load_skills(load(common.root(), lenient=True))
+        skills = load(common.root(), lenient=True).skills
         every = [(skill, "on") for skill in skills.active.values()]
         every += [(skill, f"off: {why}") for skill, why in skills.off.values()]
         for skill, state in sorted(every, key=lambda pair: pair[0].name):

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from crew import paths
+from crew import debug_log, paths
 from crew.cli import common
+from crew.cli.flags import Debug
 from crew.errors import Refused
 
 app = typer.Typer()
@@ -18,6 +19,7 @@ def worker(
     git_remote: Annotated[str | None, typer.Option(metavar="URL", help="Overrides workers.git_remote.")] = None,
     name: Annotated[str | None, typer.Option(metavar="TEXT", help="What runs call it. Default: host:pid.")] = None,
     allow_shell: Annotated[bool, typer.Option("--allow-shell", help="Run commands with no sandbox.")] = False,
+    debug: Debug = None,
 ) -> None:
     """Run other machines' tasks and checks here, with this user's providers and permissions."""
     import asyncio
@@ -25,6 +27,7 @@ def worker(
     from crew.config.load import load
     from crew.engine.remote import check_settings
 
+    debug_log.enable(debug)
     given = {"temporal": temporal, "git_remote": git_remote}
     flags: dict[str, Any] = {"workers": {key: value for key, value in given.items() if value is not None}}
     if allow_shell:

@@ -53,8 +53,8 @@ def closing(state: RunState) -> str:
 
 
 def _next_steps(state: RunState) -> list[str]:
-    if state.request.workflow == "project":
-        return ["project status"]
+    if state.request.standalone:
+        return [f"{state.request.workflow} status"]
     result = state.delivered
     steps = [f"answer {question} TEXT" for question in state.questions]
     if state.status != "done":

@@ -1,39 +1,20 @@
-"""Agent files."""
+"""Agents: their files in layers, then the changes under `agents` in the settings."""
 
-# ruff: noqa: RUF012 (pydantic copies defaults)
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
-from crew.config.fields import AnyCaseEffort, Filled, Models, Name, Names, Section, Word
+from crew.config import documents, layers
+from crew.config.documents import Document
+from crew.config.fields import Filled, Keys, Name, name_problem
+from crew.config.merging import Merged
+from crew.config.references import routing_problems
+from crew.config.settings import AgentFile, Settings
+from crew.errors import Refused, suggest
 
 ALIASES = {"explore": "lookout", "build": "craftsman", "general": "cadet"}
 READING_TOOLS = ("read", "grep", "glob", "bash")
 WRITING_TOOLS = ("edit", "write")
-
-
-class AgentFile(Section):
-    """A new agent, or the fields to change of an agent with the same name."""
-
-    name: Name = ""
-    """What plans and other agents call it. Unset: the file's name."""
-    description: Word = ""
-    """What other agents see when they choose whom to ask."""
-    category: Name | None = None
-    """The kind of work that it does, which picks its model."""
-    model: Models = []
-    """Its model or fallback chain. Comes before `category`."""
-    effort: AnyCaseEffort | None = None
-    """How hard its model thinks. Unset: as its category says."""
-    writes: bool = False
-    """Whether it may change files. Unset: only if `tools` names edit or write."""
-    tools: Names = []
-    """What it may call. Unset: read, grep, glob and bash, and for a writer also edit and write."""
-    skills: Names = []
-    """Skills that it always has in its prompt."""
-    prompt: Filled = ""
-    """Its system prompt. A new agent needs one."""
-    listed: bool = True
-    """Whether other agents are told of it. One that is not can still be used by name."""
-    disabled: bool = False
-    """Remove the agent."""
 
 
 class Agent(AgentFile):
@@ -41,3 +22,61 @@ class Agent(AgentFile):
 
     name: Name
     prompt: Filled
+
+
+AgentLayer = tuple[str, dict[str, Any], Document, Keys]
+"""An agent's name, the fields that are set, and where."""
+
+
+def read_layers(files: Iterable[Path]) -> Iterator[AgentLayer]:
+    """What one layer's files say."""
+    seen: dict[str, Path] = {}
+    for path in files:
+        document = documents.read(path)
+        fields = document.to(AgentFile).model_dump(exclude_unset=True)
+        name = fields.pop("name", path.stem.lower())
+        if seen.setdefault(name, path) != path:
+            raise Refused(document.problem(("name",), f"'{name}' is also the agent in {seen[name]}. Rename one."))
+        yield name, fields, document, ()
+
+
+def ignored_files(folder: Path) -> list[str]:
+    """Warnings for files that look meant as agents and are not read, such as another tool's Markdown ones."""
+    return [
+        f"{path} is not read: an agent is a NAME.yaml file. `crew agents cadet` prints an example."
+        for path in layers.entries(folder)
+        if path.suffix.lower() in (".md", ".json", ".toml", ".txt") and path.stem.lower() != "readme"
+    ]
+
+
+def _complete(name: str, fields: dict[str, Any]) -> Agent:
+    writes = fields.get("writes", any(tool in WRITING_TOOLS for tool in fields.get("tools", ())))
+    tools = fields.get("tools", [*READING_TOOLS, *(WRITING_TOOLS if writes else ())])
+    fields = fields | {"name": name, "writes": writes, "tools": list(dict.fromkeys(tools))}
+    return Agent.model_construct(**fields)
+
+
+def assemble(stack: Iterable[AgentLayer], settings: Settings) -> tuple[dict[str, Agent], dict[str, Merged]]:
+    """The agents, disabled ones included, and where each one's fields came from."""
+    layered: dict[str, Merged] = {}
+    for name, fields, document, within in stack:
+        if name not in layered and "prompt" not in fields:
+            name = ALIASES.get(name, name)
+        layered.setdefault(name, Merged()).add(fields, document, within)
+
+    agents, problems = {}, []
+    for name, merged in sorted(layered.items()):
+        if problem := name_problem(name):
+            problems.append(merged.problem((), problem))
+        elif "prompt" not in merged.data:
+            hint = suggest(name, (other for other in layered if "prompt" in layered[other].data))
+            message = f"There is no agent '{name}' to change. {hint} A new agent needs a `prompt`."
+            problems.append(merged.problem((), message))
+        else:
+            agents[name] = agent = _complete(name, merged.data)
+            problems += [
+                merged.problem(*found) for found in routing_problems(settings, (), agent.model, agent.category)
+            ]
+    if problems:
+        raise documents.refusal(problems)
+    return agents, layered

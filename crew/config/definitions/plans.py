@@ -3,22 +3,20 @@
 # ruff: noqa: RUF012 (pydantic copies defaults)
 
 import os
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from crew.config import documents
-from crew.config.definitions.graph import cycles
-from crew.config.documents import Document, Keys
-from crew.config.fields import Command, Filled, Models, Name, Paths, Section, Word, Words, listed, name_problem
+from crew.config.definitions.lookup import Lookup
+from crew.config.documents import Document
+from crew.config.fields import Command, Filled, Keys, Models, Name, Paths, Section, Word, Words, listed, name_problem
 from crew.config.references import routing_problems
 from crew.config.settings import Checks
 from crew.errors import Refused, suggest
 from crew.text import clip
-
-if TYPE_CHECKING:
-    from crew.config.load import Config
 
 MAX_TASKS = 10_000
 
@@ -53,10 +51,28 @@ class Plan(Section):
     """The work. Tasks run at once unless `depends_on` or `files` orders them."""
 
 
+def _cycles(tasks: list[Task]) -> list[list[str]]:
+    """One cycle from each group of tasks that wait for one another, from its first task in the plan and back to it."""
+    try:
+        TopologicalSorter({task.id: task.depends_on for task in tasks}).prepare()
+    except CycleError:
+        import networkx as nx
+
+        position = {task.id: index for index, task in enumerate(tasks)}
+        graph: nx.DiGraph[str] = nx.DiGraph([(task.id, other) for task in tasks for other in task.depends_on])
+        found = []
+        for group in nx.strongly_connected_components(graph):
+            first = min(group, key=lambda name: position.get(name, 0))
+            if last := next((name for name in graph.predecessors(first) if name in group), None):
+                found.append([*nx.shortest_path(graph, first, last), first])
+        return sorted(found)
+    return []
+
+
 class _Checker:
     """Collects all that is wrong with one plan."""
 
-    def __init__(self, document: Document, config: "Config") -> None:
+    def __init__(self, document: Document, config: Lookup) -> None:
         self.document = document
         self.config = config
         self.problems: list[str] = []
@@ -79,7 +95,7 @@ class _Checker:
             self.ids.setdefault(task.id.lower(), task.id)
         tasks = [self.task(task, ("tasks", index)) for index, task in enumerate(plan.tasks)]
         position = {task.id: index for index, task in enumerate(tasks)}
-        for cycle in cycles(tasks):
+        for cycle in _cycles(tasks):
             message = f"There is a cycle: {clip(' -> '.join(cycle), 600)}. Remove one of these dependencies."
             self.report(("tasks", position[cycle[0]], "depends_on"), message)
         if self.problems:
@@ -122,11 +138,11 @@ class _Checker:
         return path
 
 
-def load_plan(path: Path, config: "Config") -> Plan:
+def load_plan(path: Path, config: Lookup) -> Plan:
     return _Checker(documents.read(path), config).plan()
 
 
-def parse_plan(data: Any, config: "Config") -> Plan:
+def parse_plan(data: Any, config: Lookup) -> Plan:
     """A plan from a model or the journal. Refused gives every reason."""
     return _Checker(Document(data), config).plan()
 

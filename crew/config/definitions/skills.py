@@ -4,14 +4,13 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from crew import paths
 from crew.config import documents, layers
 from crew.config.documents import Document
 from crew.config.fields import fold, name_problem, spelled
-from crew.config.load import Config
-from crew.config.once import once
+from crew.config.settings import Settings
 from crew.config.trust import SKILL_FOLDERS
 from crew.errors import Refused, suggest
 from crew.text import headline
@@ -76,14 +75,9 @@ def _is_true(value: Any) -> bool:
 
 def parse(text: str, file: Path, layer: Layer) -> Skill:
     """The folder gives the name, as the format demands. Keys that only other tools know are ignored."""
-    data: Any = {}
-    lines: Any = {}
-    if opening := re.match(r"\s*---[ \t]*\n", text):
-        if not (closing := re.compile(r"^---[ \t]*$", re.MULTILINE).search(text, opening.end())):
-            raise Refused(f"{file}:1: The front matter never ends. Close it with a line of ---.")
-        head = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
-        document = documents.parse(_BARE_DESCRIPTION.sub(_quoted, head), str(file))
-        data, lines, text = document.data, document.lines, text[closing.end() :]
+    head, text = documents.split_front_matter(text, file)
+    front = documents.parse(_BARE_DESCRIPTION.sub(_quoted, head), str(file))
+    data = front.data
     if not isinstance(data, dict):
         raise Refused(f"{file}:2: Write the front matter as `key: value` lines, such as `description: …`.")
     if not (body := text.strip()):
@@ -94,7 +88,7 @@ def parse(text: str, file: Path, layer: Layer) -> Skill:
         raise Refused(f"{file.parent}: {problem}")
     data = {fold(key): value for key, value in data.items()}
     description = headline(str(spelled(data.get("description") or body.lstrip("# ").partition("\n")[0])), 1024)
-    return Skill(file.parent.name.lower(), description, body, file, layer, Document(data, str(file), lines))
+    return Skill(file.parent.name.lower(), description, body, file, layer, Document(data, str(file), front.lines))
 
 
 def _quoted(found: re.Match[str]) -> str:
@@ -127,14 +121,14 @@ def read_all(root: Path) -> Skills:
     return skills
 
 
-def _choose(config: Config) -> Skills:
-    skills = read_all(config.root)
-    browser = config.settings.browser.skill or DEFAULT_BROWSER
-    if config.settings.browser.skill:
+def read_skills(root: Path, settings: Settings) -> Skills:
+    skills = read_all(root)
+    browser = settings.browser.skill or DEFAULT_BROWSER
+    if settings.browser.skill:
         skills.get(browser)
     for name, skill in sorted(skills.active.items()):
         del skills.active[name]
-        if f"skill:{name}" in config.settings.disabled_tools:
+        if f"skill:{name}" in settings.disabled_tools:
             skills.off[name] = skill, "disabled_tools names it"
         elif skill.drives_browser and name != browser:
             skills.off[name] = skill, f"browser.skill is {browser}"
@@ -143,17 +137,10 @@ def _choose(config: Config) -> Skills:
     return skills
 
 
-def load_skills(config: Config) -> Skills:
-    """The run's skills. They are read once, so that no prompt changes while it runs."""
-    return once(config, _choose)
+class _HasSkills(Protocol):
+    @property
+    def skills(self) -> Skills: ...
 
 
-def check_agents(config: Config) -> None:
-    """Refuse an agent that names a skill which it cannot have."""
-    skills = load_skills(config)
-    for name, agent in config.agents.items():
-        try:
-            skills.given(agent.skills)
-        except Refused as error:
-            place = config.sources.get(("agents", name, "skills"), "config")
-            raise Refused(f"{place}: agents.{name}.skills: {error}") from None
+def load_skills(config: _HasSkills) -> Skills:
+    return config.skills

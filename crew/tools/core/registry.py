@@ -4,7 +4,6 @@ import importlib
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from crew.config.definitions.skills import check_agents
 from crew.config.load import Config
 from crew.errors import Refused, suggest
 from crew.tools.core.base import LazyToolset, Source, Tool
@@ -64,7 +63,7 @@ def tools_for(context: Context, handed: Sequence[Tool] = ()) -> list[Tool]:
 
 def check_names(config: Config, handed_names: Iterable[str]) -> None:
     """Refuse a tool or skill that is unknown, in an agent or in `disabled_tools`."""
-    check_agents(config)
+    config.check_agent_skills()
     sources = {item.name for item in builtin() if isinstance(item, Source)}
     groups = {item.group for item in builtin() if isinstance(item, Tool) and item.group}
     known = {*handed_names, *groups, *(item.name for item in builtin())}

@@ -122,7 +122,7 @@ class Home(Page, inherit_bindings=False):
         model = (lead.model if lead and desk.live else None) or (app.setup.model if app.setup else "")
         self._status.set(bars.status(who, model, state, lead, self._status.room, ink))
         self.editor.has_waiting = bool(desk.held)
-        in_project = feed is not None and feed.state.request.workflow == "project"
+        in_project = feed is not None and feed.state.request.standalone
         working = f"{'f4 for the project' if in_project else 'Add a message'}, or ctrl+c to stop"
         self.editor.placeholder = working if desk.live else "What next?" if feed else "What should the crew do?"
 

@@ -30,8 +30,6 @@ class Action:
     """`module:Class`, imported on first use and made with no arguments."""
     shown: bool = False
     """Whether the footer shows its key."""
-    workflow: str = ""
-    """Watching a run of this workflow opens the screen."""
 
 
 def crew_of(node: DOMNode) -> Crew:

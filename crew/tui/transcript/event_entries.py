@@ -145,7 +145,7 @@ def ending(state: RunState) -> list[Entry]:
     entries = [note(" · ".join(figures), status)]
     if state.status == "waiting" and state.questions:
         return [*entries, note("It carries on once you answer: ctrl+o", joined=True)]
-    if state.request.workflow == "project":
+    if state.request.standalone:
         reason = state.reason and state.reason.partition(" Go on with: ")[0]
         return [*entries, *(note(text, joined=True) for text in (reason, "f4 opens the project") if text)]
     if state.reason:

@@ -68,7 +68,7 @@ class Board(Widget, can_focus=True):
         tasks = feed.state.tasks
         if feed is not self._feed or len(tasks) != len(self._rows):
             chosen, order = self.chosen, lanes.ordered(tasks)
-            margins = lanes.margins([task for task, _ in order])
+            margins = lanes.margins({task.id: task.depends_on for task, _ in order})
             self._rows = [(task, margin, depth) for (task, depth), margin in zip(order, margins, strict=True)]
             self._cursor = next((n for n, row in enumerate(self._rows) if row[0] is chosen), self._first_at_work(feed))
             self._longest = max((len(row[1]) + 2 * row[2] + len(row[0].id) + 3 for row in self._rows), default=0)

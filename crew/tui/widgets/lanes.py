@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 
 from crew.journal.state import TaskState
 
-MOST_LANES = 5
-
 
 def ordered(tasks: Mapping[str, TaskState]) -> list[tuple[TaskState, int]]:
     """Each task with its depth, a delegate right under the agent that asked for it."""
@@ -20,25 +18,25 @@ def ordered(tasks: Mapping[str, TaskState]) -> list[tuple[TaskState, int]]:
     return rows
 
 
-def margins(tasks: Sequence[TaskState]) -> list[str]:
+def margins(needs: Mapping[str, Sequence[str]], most: int = 5) -> list[str]:
     """A line runs from all that a task needs to an arrow at that task. Lines that find no free lane are left out."""
-    row_of = {task.id: row for row, task in enumerate(tasks)}
+    row_of = {task: row for row, task in enumerate(needs)}
     lanes: list[dict[int, str]] = []
     arrows = set()
-    joins = [{row_of[need] for need in task.depends_on if need in row_of} | {row} for row, task in enumerate(tasks)]
+    joins = [{row_of[need] for need in needs[task] if need in row_of} | {row} for task, row in row_of.items()]
     for row, joined in sorted(enumerate(joins), key=lambda join: max(join[1]) - min(join[1])):
         if len(joined) == 1:
             continue
         span = range(min(joined), max(joined) + 1)
         lane = next((lane for lane in lanes if lane.keys().isdisjoint(span)), None)
-        if lane is None and len(lanes) == MOST_LANES:
+        if lane is None and len(lanes) == most:
             continue
         if lane is None:
             lanes.append(lane := {})
         lane |= {at: "├" if at in joined else "│" for at in span} | {span[0]: "╭", span[-1]: "╰"}
         arrows.add(row)
     drawn = []
-    for row in range(len(tasks)):
+    for row in range(len(needs)):
         line, across = "", False
         for lane in reversed(lanes):
             char = lane.get(row, " ")

@@ -1,11 +1,8 @@
-"""Running the product in the user's folder. A process of its own keeps it, so that it outlasts the command."""
+"""Running the product in the user's folder. A detached process supervises it, so it outlives the command."""
 
 import json
-import os
 import re
 import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,11 +11,12 @@ from pathlib import Path
 from crew.config import documents
 from crew.errors import CrewError, Refused
 from crew.journal import locks
+from crew.workflows import launch
 from crew.workflows.project import docs
 from crew.workflows.project.schemas import RunFile
 from crew.workflows.project.store import Store, required
 
-LOG, ORDER, STOP = "app.log", "order.json", "stop"
+LOG, SPEC, STOP = "app.log", "order.json", "stop"
 SHOWN_BYTES = 20_000
 FIRST_OUTPUT_SECONDS = 5
 STOP_SECONDS = 30
@@ -44,8 +42,8 @@ def status(store: Store) -> App:
     with (folder / LOG).open("a+b") as file:
         file.seek(max(file.tell() - SHOWN_BYTES, 0))
         log = file.read().decode(errors="replace")
-    order = (folder / ORDER).read_text() if running and (folder / ORDER).exists() else ""
-    return App(running, json.loads(order)["url"] if order else None, log, str(folder / LOG))
+    spec = (folder / SPEC).read_text() if running and (folder / SPEC).exists() else ""
+    return App(running, json.loads(spec)["url"] if spec else None, log, str(folder / LOG))
 
 
 def start(store: Store, confirm: Callable[[str], None]) -> App:
@@ -64,19 +62,11 @@ def start(store: Store, confirm: Callable[[str], None]) -> App:
         port = str(probe.getsockname()[1])
     url = wanted.url and re.sub(r"\$PORT\b|\$\{PORT\}", port, wanted.url)
     if lock := locks.drive(folder):
-        with lock, (folder / "process.log").open("ab") as log:
+        with lock:
             (folder / STOP).unlink(missing_ok=True)
             (folder / LOG).write_bytes(b"")
-            (folder / ORDER).write_text(json.dumps({"commands": commands, "port": port, "url": url}))
-            subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(lock.fileno())],
-                cwd=store.root,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock.fileno()],
-                start_new_session=True,
-            )
+            (folder / SPEC).write_text(json.dumps({"commands": commands, "port": port, "url": url}))
+            launch.spawn(__name__, store.root, lock)
     deadline = time.monotonic() + FIRST_OUTPUT_SECONDS
     while (app := status(store)).running and app.log.count("\n") <= len(commands) and time.monotonic() < deadline:
         time.sleep(0.1)
@@ -95,7 +85,7 @@ def stop(store: Store) -> bool:
     return was
 
 
-async def _keep(store: Store) -> None:
+async def _supervise(store: Store) -> None:
     import asyncio
 
     from crew.workspace.shell.output import LogFile
@@ -110,12 +100,12 @@ async def _keep(store: Store) -> None:
             log.add(data)
 
     folder = _folder(store)
-    order, log = json.loads((folder / ORDER).read_text()), LogFile(folder / LOG)
-    log.add("".join(f"$ {command}\n" for command in order["commands"]).encode())
+    spec, log = json.loads((folder / SPEC).read_text()), LogFile(folder / LOG)
+    log.add("".join(f"$ {command}\n" for command in spec["commands"]).encode())
     # One shell for all, so that a set-up command can activate an environment.
-    script = " && ".join(f"{{ {command}\n}}" for command in order["commands"])
+    script = " && ".join(f"{{ {command}\n}}" for command in spec["commands"])
     async with Shell(users_checkout(store.root), store.config().settings, writes=True, approve=approved) as shell:
-        child = await shell.spawn(["bash", "-c", script], env={"PORT": order["port"], "PYTHONUNBUFFERED": "1"})
+        child = await shell.spawn(["bash", "-c", script], env={"PORT": spec["port"], "PYTHONUNBUFFERED": "1"})
         output = asyncio.gather(copy(child.stdout), copy(child.stderr))
         while not (output.done() and child.returncode is not None) and folder.exists() and not (folder / STOP).exists():
             await asyncio.sleep(0.1)
@@ -128,5 +118,5 @@ async def _keep(store: Store) -> None:
 if __name__ == "__main__":
     import asyncio
 
-    os.set_inheritable(int(sys.argv[1]), False)
-    asyncio.run(_keep(required(Path.cwd())))
+    launch.spawned_args()
+    asyncio.run(_supervise(required(Path.cwd())))

@@ -66,6 +66,7 @@ def heed_flags(project: Project, flags: dict[str, Any]) -> None:
 
 def configured(base: Config, project: Project) -> Config:
     """Nothing is read again, so no file that an agent wrote can come into force here."""
+    base.add_skills(project.skills)
     hired = {name: roles.agent(hire) for name, hire in project.team.items() if name not in base.disabled_agents}
     agents = hired | dict(base.agents)
     for name, agent in agents.items():

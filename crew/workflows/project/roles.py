@@ -6,8 +6,9 @@ from typing import Any
 
 from crew import paths
 from crew.config import documents, layers, trust
-from crew.config.definitions.agents import Agent, AgentFile
+from crew.config.definitions.agents import Agent
 from crew.config.fields import name_problem
+from crew.config.settings import AgentFile
 from crew.config.syntax import dump_yaml
 from crew.errors import suggest
 from crew.workflows.project.schemas import Hire

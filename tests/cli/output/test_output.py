@@ -7,6 +7,7 @@ import subprocess
 import pexpect
 import pytest
 
+from crew.config import trust
 from crew.demo.script import Reply, call, cast
 from tests.support.plans import plan_file, writer
 from tests.support.scratch import BIN, write_files
@@ -127,3 +128,18 @@ def test_a_lead_that_fails_its_checks_gets_one_short_line_for_each_attempt_and_i
     progress = crew("run", "Do it.", "--check", check, "--allow-shell").err.splitlines()
     assert progress.count("[captain] attempt 2") == 1
     assert f"[captain] failed: `{check}` failed" in progress
+
+
+def test_the_trust_question_of_a_run_trusts_exactly_what_it_shows(repo, model):
+    model(lambda request: "Hello.")
+    servers = '{"mcpServers": {"db": {"command": "start-db", "disabled": true}}}'
+    write_files(repo, {".crew/config.yaml": "checks: echo checked", ".mcp.json": servers, ".crew/commands/a.md": "Hi."})
+    child = terminal(repo, "run", "Hello")
+    child.expect_exact("Trust them?")
+    assert all(text in child.before for text in (".crew/config.yaml", "echo checked", ".mcp.json", "start-db"))
+
+    write_files(repo, {".crew/commands/a.md": "Changed.", ".crew/commands/b.md": "Added."})
+    child.sendline("y")
+    child.expect(pexpect.EOF)
+
+    assert [path.name for path in trust.pending(repo)[0]] == ["a.md", "b.md"]

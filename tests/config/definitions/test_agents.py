@@ -1,8 +1,8 @@
 import pytest
 
 from crew.config import documents, layers
-from crew.config.definitions.agents import AgentFile
 from crew.config.load import load
+from crew.config.settings import AgentFile
 from crew.errors import Refused
 
 WRITERS = {"captain", "craftsman", "cadet"}

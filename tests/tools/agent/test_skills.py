@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crew.config.definitions.skills import check_agents, load_skills
+from crew.config.definitions.skills import load_skills
 from crew.config.load import load
 from crew.demo.script import call, cast
 from crew.demo.server import ScriptedServer
@@ -59,7 +59,7 @@ def test_one_browser_skill_is_active_and_an_unknown_skill_is_refused(repo, confi
         assert "no tool" in seat("tools", name="playwright.browser_snapshot", args={}).text
     configure(agents={"cadet": {"skills": "git-mastr"}})
     with pytest.raises(Refused, match=r"config.yaml.*agents.cadet.skills.*git-master"):
-        check_agents(load(repo))
+        load(repo).check_agent_skills()
 
 
 @pytest.mark.needs("bwrap")

@@ -158,7 +158,7 @@ def test_the_projects_file_needs_trust_and_keeps_it_only_unchanged(repo):
     servers = load_servers(load(repo))
     assert not servers.get("db").on and servers.get("exa").tier == "built-in" and "crew trust" in servers.warnings[0]
     assert load_servers(load(repo, trust=True)).get("db").on
-    trust.record(repo)
+    trust.record(repo, trust.pending(repo)[0])
     before = load(repo)
     assert load_servers(load(repo)).get("db").on
     write_files(repo, {".mcp.json": json.dumps({"mcpServers": {"db": {"command": "changed"}}})})

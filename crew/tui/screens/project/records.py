@@ -5,7 +5,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from crew.config.definitions.skills import load_skills
+from crew.config.definitions.skills import read_skills
 from crew.journal import display
 from crew.journal.usage import tally
 from crew.skills.sources import CATALOG
@@ -76,7 +76,8 @@ def _skill(project: Project, name: str, about: str) -> Row:
 def skills(scene: Scene) -> list[Row]:
     project = scene.view.project
     about = {name: f"{text}\n\nChoosing it downloads it." for name, (_, text) in CATALOG.items()}
-    here = {name: skill.description for name, skill in load_skills(scene.config).active.items() if skill.offered}
+    installed = read_skills(scene.config.root, scene.config.settings).active
+    here = {name: skill.description for name, skill in installed.items() if skill.offered}
     names = dict.fromkeys([*(each.name for each in project.suggestions), *project.skills, *here, *about])
     return [_skill(project, name, (about | here).get(name, "")) for name in names]
 
