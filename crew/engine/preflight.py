@@ -10,7 +10,7 @@ from crew.engine.agents import attachments, tools
 from crew.engine.run import NEEDS_GIT, Run
 from crew.errors import Refused, Stop
 from crew.runners.routing import router
-from crew.tools.core.registry import check_names
+from crew.tools.registry import check_names
 from crew.workspace import sandbox
 
 

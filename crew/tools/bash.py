@@ -9,7 +9,7 @@ from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.workspace.shell.shell import Completed, Denied
 
-LONGEST_SECONDS = 3600
+MAX_TIMEOUT = 3600
 _BLOCKED = ("Read-only file system", "Operation not permitted", "EROFS")
 
 
@@ -48,7 +48,7 @@ async def bash(
         raise ToolError("Only the lead may run a command outside the sandbox. Say in your result what should be run.")
     if stop:
         await context.shell.end_commands()
-    timeout = min(timeout, LONGEST_SECONDS)
+    timeout = min(timeout, MAX_TIMEOUT)
     try:
         if not background:
             done = await context.shell.run(command, timeout=timeout, outside=outside)

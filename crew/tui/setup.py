@@ -29,7 +29,8 @@ class Setup:
 def survey(root: Path, request: Request) -> Setup:
     from crew.config.definitions.commands import list_commands
     from crew.config.load import load
-    from crew.runners.routing import catalog, router
+    from crew.runners import catalog
+    from crew.runners.routing import router
 
     try:
         config = load(root, request.settings, trust=request.trust, lenient=True)

@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 from crew.config.load import Config, load
 from crew.errors import CrewError, Refused, Stop
-from crew.runners import cli
+from crew.runners import catalog, cli
 from crew.runners.base import Route
-from crew.runners.routing import catalog, router
+from crew.runners.routing import router
 from crew.text import headline
-from crew.tools.core import programs
+from crew.tools.registry import optional_programs
 from crew.workspace import sandbox
 from crew.workspace.git.command import Git
 from crew.workspace.git.repo import open_repo
@@ -38,7 +38,7 @@ class Finding:
 def _optional(config: Config) -> list[Finding]:
     """What only some work needs. Add a line here for each such program."""
     listed = [
-        *programs.optional(config),
+        *optional_programs(config),
     ]
     return [
         Finding(one.purpose, "ok", one.path) if one.path else Finding(one.purpose, "absent", "not found", one.hint)

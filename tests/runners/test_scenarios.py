@@ -10,8 +10,9 @@ import pytest
 
 from crew.demo.server import Reply, call, steps
 from crew.journal.events import Said, Spent, ToolCalled, ToolReturned
+from crew.runners import rate_limits
 from crew.runners.base import Turn
-from crew.runners.routing import fallback, rate_limits
+from crew.runners.routing import fallback
 from crew.runners.routing.router import chain
 from crew.tools.core.base import tool
 from crew.tools.core.context import Context

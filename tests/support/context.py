@@ -11,7 +11,7 @@ from crew.journal.conversations import Conversation
 from crew.journal.store import Journal
 from crew.tools.core.calls import call_tool
 from crew.tools.core.context import Context
-from crew.tools.core.registry import builtin, tools_for
+from crew.tools.registry import builtin, tools_for
 from crew.workspace.checkout import users_checkout
 from crew.workspace.shell.shell import Shell
 

@@ -9,6 +9,7 @@ from crew.journal.conversations import Conversation
 from crew.runners.base import Turn
 from crew.runners.routing.fallback import run_turn
 from crew.runners.routing.router import chain
+from crew.tools.core.context import AgentState
 from tests.support.context import working
 
 SYSTEM = "You are Cadet, and do as asked."
@@ -32,7 +33,7 @@ class Desk:
         context = self.seat.context
         conversation = Conversation(context.conversation.journal, name)
         conversation.claim(context.run, name, "cadet")
-        return replace(context, task=name, conversation=conversation, kept={})
+        return replace(context, task=name, conversation=conversation, state=AgentState())
 
     def events(self, kind):
         return [event for event in self.seat.events if isinstance(event, kind)]

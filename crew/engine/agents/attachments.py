@@ -7,7 +7,8 @@ from crew.engine.agents.prompt import ATTACHED
 from crew.engine.run import Run
 from crew.engine.verify.review import adviser, ask_agent, sections
 from crew.errors import Refused
-from crew.runners.routing import catalog, router
+from crew.runners import catalog
+from crew.runners.routing import router
 from crew.tools.files.content import is_binary
 from crew.tools.files.media import KINDS, keep, kind_of, too_large
 

@@ -18,8 +18,7 @@ from crew.runners.base import Route, Turn
 from crew.runners.routing.fallback import run_turn
 from crew.runners.routing.router import chain
 from crew.text import mask
-from crew.tools.core.context import Context
-from crew.tools.core.registry import tools_for
+from crew.tools.registry import tools_for
 from crew.workspace.worktrees.checkout import Checkout
 
 
@@ -56,7 +55,7 @@ async def _speak(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
         return await run.ask(f"{key}/{text}", job.task, text, options)
 
     async with AsyncExitStack() as cleanup:
-        context = Context(
+        context = tools.EngineContext(
             config=run.config,
             run=run.id,
             task=job.task,
@@ -73,7 +72,7 @@ async def _speak(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
             ask=ask,
             recording=run.one(Recorder).recording if job.writes and checkout.is_users else nullcontext,
             cleanup=cleanup,
-            kept={tools.CALLER: (run, job)},
+            caller=(run, job),
         )
         media = [Path(path) for path in job.media]
         given = tools_for(context, [*tools.handed(), *run.stand_ins])

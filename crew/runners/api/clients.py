@@ -15,11 +15,11 @@ from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWar
 from pydantic_ai.messages import ModelMessage, ThinkingPart
 from pydantic_ai.models import Model
 
+from crew.runners import catalog, rate_limits
 from crew.runners.api.batching import batched
 from crew.runners.api.sse_compat import mended
 from crew.runners.api.transport import Filter, FilteringClient
 from crew.runners.base import Route
-from crew.runners.routing import catalog, rate_limits
 
 NO_KEY = "none"
 """Given no key, an SDK would send the one in its vendor's environment variable."""

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import httpx2
 
 from crew.config.settings import Settings
+from crew.runners import catalog, rate_limits
 from crew.runners.api import clients
 from crew.runners.base import Route
-from crew.runners.routing import catalog, rate_limits
 
 ASSUMED = 128_000
 OLLAMA_LEAST = 4096

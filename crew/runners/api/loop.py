@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,13 +11,13 @@ from pydantic_ai.tools import ToolDefinition
 
 from crew.errors import Stop
 from crew.journal.events import Notice
+from crew.runners import catalog
 from crew.runners.api import messages
 from crew.runners.api.compaction import Compactor
 from crew.runners.api.corrections import LoopDetector
 from crew.runners.api.history import INTERRUPTED, Call, History, Step, clean, tokens
 from crew.runners.api.request import Overflow, ask
 from crew.runners.base import Failure, Outcome, Route, Turn
-from crew.runners.routing import catalog
 from crew.tools.core.base import Result
 from crew.tools.core.calls import batches, call_tool, repeatable
 
@@ -74,7 +73,7 @@ class Loop:
     async def _step(self) -> Step | None:
         """One reply, with its calls made. None if it was empty."""
         history, limit = self.history, self.context.config.settings.limits.turns
-        asked: Counter[str] = self.context.kept.setdefault("replies", Counter())
+        asked = self.context.state.replies
         if asked[self.turn.key] >= limit:
             raise Stop(f"Task {self.context.task} took {limit} turns (limits.turns). `crew resume` gives it more.")
         response = await self._ask()

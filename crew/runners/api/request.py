@@ -13,10 +13,10 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from crew.journal.events import Said, Spent
+from crew.runners import catalog, rate_limits
 from crew.runners.api import clients, context_window
 from crew.runners.api.history import clean, tokens
 from crew.runners.base import Failure, Route
-from crew.runners.routing import catalog, rate_limits
 from crew.text import headline
 from crew.tools.core.context import Context
 

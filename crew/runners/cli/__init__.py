@@ -10,9 +10,9 @@ from importlib import import_module
 
 from crew.config.settings import CLI_PROVIDERS, Provider
 from crew.errors import Refused
+from crew.runners import catalog
 from crew.runners.base import Outcome, Route, Turn
 from crew.runners.cli.program import Billing, Program
-from crew.runners.routing import catalog
 
 PROGRAMS: dict[str, Program] = {name: import_module(f"{__name__}.{name}").PROGRAM for name in CLI_PROVIDERS}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from crew.runners.base import Outcome
-from crew.runners.cli.faults import failure
+from crew.runners.cli.errors import failure
 from crew.runners.cli.program import Env, Program, dig, encoded, folder, xdg_folders
 from crew.workspace import sandbox
 

@@ -5,10 +5,10 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from crew.runners import rate_limits
 from crew.runners.base import Outcome
-from crew.runners.cli.faults import failure
+from crew.runners.cli.errors import failure
 from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, folder, read
-from crew.runners.routing import rate_limits
 
 if TYPE_CHECKING:
     from crew.runners.cli.process import Job

@@ -15,7 +15,7 @@ from crew.errors import Stop
 from crew.runners.base import Outcome, Route, Turn
 from crew.runners.cli import server
 from crew.runners.cli.calls import Calls, finish_interrupted
-from crew.runners.cli.faults import failure
+from crew.runners.cli.errors import failure
 from crew.runners.cli.history import History
 from crew.runners.cli.process import Job
 from crew.runners.cli.program import Program

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crew.runners.base import Outcome
-from crew.runners.cli.faults import failure
+from crew.runners.cli.errors import failure
 from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, folder, read, read_commented, xdg_folders
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from crew.journal.events import ToolCalled, ToolReturned
+from crew.runners import rate_limits
 from crew.runners.base import Outcome, Route, Turn
 from crew.runners.cli.history import History
 from crew.runners.cli.program import Program, session_bus
 from crew.runners.cli.reports import Meter, TextBuffer
 from crew.runners.cli.server import BRIDGE, load_sdk
-from crew.runners.routing import rate_limits
 from crew.text import headline, mask
 from crew.workspace.shell.shell import Child, Shell
 

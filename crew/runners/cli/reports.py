@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from crew.journal.events import Said, Spent
+from crew.runners import catalog
 from crew.runners.base import Route
-from crew.runners.routing import catalog
 from crew.text import mask
 from crew.tools.core.context import Context
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from crew.errors import Stop
 from crew.journal.conversations import Message
 from crew.journal.events import ModelChosen, Notice
-from crew.runners import cli
+from crew.runners import catalog, cli, rate_limits
 from crew.runners.base import Failure, Outcome, Route, Turn
-from crew.runners.routing import catalog, rate_limits, router
+from crew.runners.routing import router
 from crew.text import headline, mask
 
 TRIES = 5

@@ -12,10 +12,9 @@ from crew.config.definitions.agents import Agent
 from crew.config.load import Config
 from crew.config.settings import BUILTIN_PROVIDERS, Effort, Provider, Settings
 from crew.errors import Refused, suggest
-from crew.runners import cli
+from crew.runners import catalog, cli
 from crew.runners.base import Route
-from crew.runners.routing import catalog
-from crew.runners.routing.catalog import CATEGORIES, TYPES, VENDORS
+from crew.runners.catalog import CATEGORIES, TYPES, VENDORS
 
 NO_PROVIDER = (
     "No model provider was found. Do one of these:\n"

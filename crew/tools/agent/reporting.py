@@ -32,13 +32,13 @@ _TASK = {
 _STATUSES = {"todo": "pending", "inprogress": "doing", "completed": "done", "complete": "done"}
 
 
-class Item(BaseModel):
+class TodoItem(BaseModel):
     text: str
     status: Literal["pending", "doing", "done"] = "pending"
 
     @model_validator(mode="before")
     @classmethod
-    def _from_habit(cls, item: Any) -> Any:
+    def _normalize(cls, item: Any) -> Any:
         """Models write todos as the tools that they were trained on want them."""
         if not isinstance(item, dict):
             return {"text": item}
@@ -47,7 +47,7 @@ class Item(BaseModel):
 
 
 @tool("none")
-async def todo(context: Context, items: list[Item]) -> str:
+async def todo(context: Context, items: list[TodoItem]) -> str:
     """Replace your todo list, which the user sees. Send it whole, along with your next call."""
     context.emit(TodosSet(context.task, [{"text": mask(item.text), "status": item.status} for item in items]))
     return f"{sum(item.status == 'done' for item in items)} of {len(items)} done."

@@ -16,11 +16,11 @@ LISTING = 1500
 async def skill(context: Context, name: str = "") -> str:
     """Load a skill's instructions. Without `name`, list all skills."""
     if not name.strip():
-        return _lines(_on_offer(context.config, context.agent), 1024) or "There are no more skills."
+        return _lines(_loadable(context.config, context.agent), 1024) or "There are no more skills."
     return _instructions(context.config, context.agent, load_skills(context.config).get(name))
 
 
-def _on_offer(config: Config, agent: Agent) -> list[Skill]:
+def _loadable(config: Config, agent: Agent) -> list[Skill]:
     skills = load_skills(config)
     has = {given.name for given in skills.given(agent.skills)}
     return [found for found in skills.active.values() if found.offered and found.name not in has]
@@ -36,12 +36,12 @@ def _instructions(config: Config, agent: Agent, skill: Skill) -> str:
         parts.append(f"The files that this skill names are in {skill.file.parent}.")
     for server in load_servers(config).by_name.values():
         if skill.name in server.skills:
-            why = why_off(config, agent, server)
+            why = disabled_reason(config, agent, server)
             parts.append(f"Its MCP server is {f'off: {why}' if why else f'the group {server.name} in `tools`'}.")
     return "\n\n".join(parts)
 
 
-def why_off(config: Config, agent: Agent, server: Server) -> str | None:
+def disabled_reason(config: Config, agent: Agent, server: Server) -> str | None:
     settings = config.settings
     if server.untrusted:
         return "the user has not run `crew trust`"
@@ -61,7 +61,7 @@ def skill_sections(config: Config, agent: Agent) -> list[str]:
     if not agent.skills and not can_load(config, agent):
         return []
     sections = [_instructions(config, agent, given) for given in load_skills(config).given(agent.skills)]
-    if can_load(config, agent) and (others := _on_offer(config, agent)):
+    if can_load(config, agent) and (others := _loadable(config, agent)):
         listings = (_lines(others, width) for width in (300, 200, 140, 100, 70))
         names = (
             headline(", ".join(found.name for found in others), LISTING - 50) + "\nCall it with no name for details."

@@ -1,1 +1,1 @@
-"""What a tool is, which tools an agent gets, and how a call is made."""
+"""What a tool is, and how a call is made."""

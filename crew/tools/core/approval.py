@@ -8,7 +8,7 @@ from crew.tools.core.context import Context
 from crew.workspace.shell.allow import allowed
 
 
-async def permit(context: Context, command: list[str], kind: str) -> None:
+async def approve_server(context: Context, command: list[str], kind: str) -> None:
     permissions = context.config.settings.permissions
     free = permissions.shell == "allow" or (permissions.shell != "ask" and context.shell.confined)
     if free or allowed(shlex.join([os.path.basename(command[0]), *command[1:]]), permissions.allow):

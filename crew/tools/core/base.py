@@ -14,8 +14,7 @@ from crew.tools.core.schemas import compact
 
 Effect = Literal["none", "reads", "shell", "writes"]
 BYTES_PER_TOKEN = 3
-"""Bytes, since a character of Chinese, say, is about a whole token."""
-"""On the low side, as it is for code, so that a cap in tokens holds."""
+"""On the low side, as for code or Chinese, so that a cap in tokens holds."""
 
 
 class ToolError(Exception):
@@ -82,29 +81,29 @@ class Tool:
 
 @dataclass(frozen=True)
 class LazyToolset:
-    """Tools that cost something to list, such as an MCP server's. The gateway names them `shelf.tool`."""
+    """Tools that cost something to list, such as an MCP server's. The gateway names them `toolset.tool`."""
 
     name: str
     load: Callable[[Context], Awaitable[Sequence[Tool]]]
-    """Called for each use, so it keeps what is costly in `context.kept`. Raises ToolError."""
+    """Called for each use, so it caches what is costly. Raises ToolError."""
     hint: str = ""
     """A few words on what it is for. They are in every prompt, so they must not change during a run."""
     given: Literal["with source", "by name", "always"] = "with source"
     """What an agent's file must name for it: its source or itself, itself, or nothing."""
     listed: bool = True
-    """False for one that the agent hears of in another way, such as from a skill."""
-    quiet: bool = False
+    """False for one that the agent learns of in another way, such as from a skill."""
+    read_only: bool = False
     """None of its tools changes anything, so calls may run at once, and again after a crash."""
 
 
 @dataclass(frozen=True)
-class Source:
-    """Offers shelves. Like a Tool, it is found in any module of this package."""
+class ToolsetSource:
+    """Offers toolsets. Like a Tool, it is found by the registry."""
 
     name: str
-    """An agent's file names it for all of its shelves, or `name:shelf` for one."""
-    shelves: Callable[[Context], Sequence[LazyToolset]]
-    """Every shelf that this agent could be given. Quick: it connects to nothing."""
+    """An agent's file names it for all of its toolsets, or `name:toolset` for one."""
+    toolsets: Callable[[Context], Sequence[LazyToolset]]
+    """Every toolset that this agent could be given. Quick: it connects to nothing."""
 
 
 def tool(effect: Effect = "reads", **traits: Any) -> Callable[[Function], Tool]:

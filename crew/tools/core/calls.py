@@ -14,10 +14,10 @@ from crew.journal.events import ToolCalled, ToolReturned
 from crew.text import clip, fitting, headline, mask
 from crew.tools.core.base import BYTES_PER_TOKEN, LazyToolset, Result, Tool, ToolError
 from crew.tools.core.context import Context
-from crew.tools.core.gateway import find, manual
+from crew.tools.core.gateway import find, usage_text
 
 Arguments = str | dict[str, Any] | None
-SHOWN = 20_000
+MAX_JOURNAL_CHARS = 20_000
 """The most characters of an output or a diff that go into the journal, for people to read."""
 
 
@@ -50,8 +50,8 @@ async def call_tool(
     text = _storable(result.text) or "(no output)"
     if tool and tool.max_tokens:
         text = _capped(context, text, min(tool.max_tokens, max_tokens or tool.max_tokens) * BYTES_PER_TOKEN)
-    diff = clip(_storable(result.diff), SHOWN) if result.diff else None
-    context.emit(ToolReturned(context.task, call, clip(text, SHOWN), result.error, diff))
+    diff = clip(_storable(result.diff), MAX_JOURNAL_CHARS) if result.diff else None
+    context.emit(ToolReturned(context.task, call, clip(text, MAX_JOURNAL_CHARS), result.error, diff))
     return replace(result, text=text, diff=diff)
 
 
@@ -81,11 +81,12 @@ def _reachable(tools: Sequence[Tool]) -> list[Tool | LazyToolset]:
 
 
 def _known(tools: Sequence[Tool], name: str, args: Arguments) -> Tool | None:
-    """The tool that a call is for, unless it is on a shelf or there is none. The gateway stands for a quiet shelf's."""
+    """The tool that a call is for, if that is known. The gateway stands for those of a read-only toolset."""
     name, _ = _unwrap(tools, name, args)
     for tool in tools:
         if any(
-            isinstance(item, LazyToolset) and item.quiet and name.startswith(f"{item.name}.") for item in tool.behind
+            isinstance(item, LazyToolset) and item.read_only and name.startswith(f"{item.name}.")
+            for item in tool.behind
         ):
             return tool
     return next((item for item in _reachable(tools) if isinstance(item, Tool) and item.name == name), None)
@@ -118,25 +119,27 @@ def _checked(tool: Tool, given: Any) -> dict[str, Any]:
         )
     if tool.raw_schema:
         return dict(given)
-    given = _shaped(given, tool.schema)
+    given = _coerce(given, tool.schema)
     try:
         return dict(tool.arguments.model_validate(given))
     except ValidationError as error:
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10])
-        raise ToolError(f"Nothing was done. Wrong arguments: {faults}.\n{manual(tool)}") from None
+        problems = "; ".join(
+            f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:10]
+        )
+        raise ToolError(f"Nothing was done. Wrong arguments: {problems}.\n{usage_text(tool)}") from None
 
 
-def _shaped(value: Any, shape: dict[str, Any]) -> Any:
+def _coerce(value: Any, shape: dict[str, Any]) -> Any:
     """What the model meant. They send null or "" for what they leave out, JSON as text, and one value for a list."""
     kind = shape.get("type")
     if kind in ("array", "object") and isinstance(value, str) and isinstance(data := _parsed(value), list | dict):
         value = data if value.strip() or kind == "object" else []
     if kind == "array":
-        return [_shaped(item, shape.get("items", {})) for item in (value if isinstance(value, list) else [value])]
+        return [_coerce(item, shape.get("items", {})) for item in (value if isinstance(value, list) else [value])]
     if kind == "object" and isinstance(value, dict) and (fields := shape.get("properties")):
         optional = fields.keys() - shape.get("required", ())
         given = {key: item for key, item in value.items() if item is not None and not (item == "" and key in optional)}
-        return {key: _shaped(item, fields.get(key, {})) for key, item in given.items()}
+        return {key: _coerce(item, fields.get(key, {})) for key, item in given.items()}
     return str(value) if kind == "string" and type(value) is int else value
 
 

@@ -1,10 +1,11 @@
 """All that a tool or a runner may use while it works for one task."""
 
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from crew.config.definitions.agents import Agent
 from crew.config.load import Config
@@ -12,6 +13,31 @@ from crew.journal.conversations import Conversation
 from crew.journal.events import Event
 from crew.workspace.checkout import Checkout
 from crew.workspace.shell.shell import Shell
+
+FileErrors = dict[Path, list[tuple[int, str]]]
+"""The line and message of each error, by file."""
+
+
+class Diagnostics(Protocol):
+    """Finds the errors that an edit causes."""
+
+    async def errors(self, files: Collection[Path]) -> FileErrors: ...
+    async def new_errors(self, files: Collection[Path], known: FileErrors) -> str: ...
+
+
+@dataclass
+class AgentState:
+    """What is kept in memory between an agent's calls."""
+
+    workspace: Path | None = None
+    """The checkout's path, resolved."""
+    file_hashes: dict[Path, int] = field(default_factory=dict)
+    """Of each file as the agent last read or wrote it."""
+    web_pages: dict[str, str] = field(default_factory=dict)
+    diagnostics: Diagnostics | None = None
+    """Set once the agent has used a language server."""
+    replies: Counter[str] = field(default_factory=Counter)
+    """By turn, for limits.turns."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +64,7 @@ class Context:
     recording: Callable[[], AbstractAsyncContextManager[None]]
     """Wraps whatever may change files, so that undo can tell crew's edits from the user's. It nests."""
     cleanup: AsyncExitStack
-    """Unwinds when the agent's work in this checkout ends."""
-    kept: dict[str, Any] = field(default_factory=dict)
-    """What tools keep between calls, such as a server that they started."""
+    """Closed when the agent's work in this checkout ends."""
+    state: AgentState = field(default_factory=AgentState)
     call: str = ""
-    """The tool call in hand: unique in the run, and the same when a resumed run repeats the call."""
+    """The id of the current tool call: unique in the run, and the same when a resumed run repeats the call."""

@@ -14,10 +14,8 @@ SKILL_FOLDERS = (".crew/skills", ".claude/skills", ".agents/skills")
 
 
 def workspace(context: Context) -> Path:
-    if "workspace" not in context.kept:
-        context.kept["workspace"] = context.checkout.path.resolve()
-    root: Path = context.kept["workspace"]
-    return root
+    context.state.workspace = context.state.workspace or context.checkout.path.resolve()
+    return context.state.workspace
 
 
 def shown(context: Context, file: Path) -> str:
@@ -29,7 +27,7 @@ def shown(context: Context, file: Path) -> str:
 async def readable(context: Context, path: str) -> Path:
     """The real file or folder behind `path`, or ToolError if the agent may not read it."""
     named, real = _locate(context, path)
-    if not real.is_relative_to(workspace(context)) and not _is_lent(context, named, real):
+    if not real.is_relative_to(workspace(context)) and not _is_shared(context, named, real):
         raise _outside(context, path)
     if await _is_private(context, real):
         raise ToolError(f"{path} may hold secrets and git does not track it, so it is not read. Work without it.")
@@ -42,7 +40,7 @@ async def writable(context: Context, path: str) -> Path:
     named, real = _locate(context, path)
     if not real.is_relative_to(root):
         raise _outside(context, path)
-    if any(_is_guarded(root, file) for file in (named, real) if file.is_relative_to(root)):
+    if any(_is_protected(root, file) for file in (named, real) if file.is_relative_to(root)):
         raise ToolError(f"{path} cannot be written: agents never change .git or .crew/config.yaml.")
     if await _is_private(context, real):
         raise ToolError(f"{path} may hold secrets and git does not track it. Tell the user what to change in it.")
@@ -64,7 +62,7 @@ def _outside(context: Context, path: str) -> ToolError:
     return ToolError(f"{path} is outside your workspace, {workspace(context)}. Use a path relative to that folder.")
 
 
-def _is_lent(context: Context, named: Path, real: Path) -> bool:
+def _is_shared(context: Context, named: Path, real: Path) -> bool:
     """Whether it is saved output, an attachment, or part of a skill."""
     origin = context.checkout.origin.resolve()
     folders = [context.scratch.resolve(), *(origin / folder for folder in SKILL_FOLDERS)]
@@ -84,7 +82,7 @@ async def _is_private(context: Context, real: Path) -> bool:
     return not (real.is_relative_to(root) and await is_tracked(root, name))
 
 
-def _is_guarded(root: Path, file: Path) -> bool:
+def _is_protected(root: Path, file: Path) -> bool:
     def folded(path: Path) -> Path:
         """As the most lenient file system would take it."""
         visible = "".join(c for c in str(path) if unicodedata.category(c) != "Cf").casefold()

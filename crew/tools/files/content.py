@@ -14,10 +14,11 @@ from itertools import takewhile
 from operator import eq
 from pathlib import Path
 
-from crew.text import MASK
+from crew.text import MASK, mask
 from crew.tools.core.base import ToolError
 
-LARGEST = 64 << 20
+MAX_FILE_BYTES = 64 << 20
+LINE_WIDTH = 300
 BOM = "\ufeff"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -32,8 +33,8 @@ def load(file: Path, name: str) -> bytes:
         raise ToolError(f"There is no file {name}. {hint}") from None
     if not stat.S_ISREG(facts.st_mode):
         raise ToolError(f"{name} is not a regular file.")
-    if facts.st_size > LARGEST:
-        raise ToolError(f"{name} is over {LARGEST >> 20} MB. Search it with grep, or use a command.")
+    if facts.st_size > MAX_FILE_BYTES:
+        raise ToolError(f"{name} is over {MAX_FILE_BYTES >> 20} MB. Search it with grep, or use a command.")
     return file.read_bytes()
 
 
@@ -137,3 +138,9 @@ def unified(name: str, before: str, after: str) -> str:
         return re.sub(r"(?<=[-+])\d+", lambda n: str(int(n[0]) + head), row) if row.startswith("@@") else row
 
     return "\n".join(map(shifted, rows))
+
+
+def excerpt(line: str) -> str:
+    """Masked before it is cut, since half a secret is no longer recognised."""
+    line = mask(line[: LINE_WIDTH * 10]).rstrip("\r")
+    return line if len(line) <= LINE_WIDTH else line[:LINE_WIDTH] + "…"

@@ -16,16 +16,16 @@ from crew.workspace.git.command import Git
 from crew.workspace.secrets import is_secret
 from crew.workspace.worktrees.worktree import read_record
 
-SECONDS = 60
+TIMEOUT = 60
 _LONGEST_LINE = 1 << 27
 
 
 async def git(folder: Path, *args: str, lines: int | None = None) -> bytes:
     """The output of a git command that only reads, and runs nothing that the repository's settings name."""
-    return (await searcher(folder, *Git(folder).using("protocol.allow=never").argv(*args), lines=lines))[0]
+    return (await run_search(folder, *Git(folder).using("protocol.allow=never").argv(*args), lines=lines))[0]
 
 
-async def searcher(folder: Path, *argv: str, lines: int | None = None) -> tuple[bytes, str]:
+async def run_search(folder: Path, *argv: str, lines: int | None = None) -> tuple[bytes, str]:
     """A search program's output and warnings. With `lines`, it is ended once it has printed that many."""
     process = await asyncio.create_subprocess_exec(
         *argv,
@@ -39,7 +39,7 @@ async def searcher(folder: Path, *argv: str, lines: int | None = None) -> tuple[
     assert process.stdout and process.stderr
     errors = asyncio.create_task(process.stderr.read())
     try:
-        async with asyncio.timeout(SECONDS):
+        async with asyncio.timeout(TIMEOUT):
             if lines is None:
                 output = await process.stdout.read()
             else:
@@ -49,12 +49,12 @@ async def searcher(folder: Path, *argv: str, lines: int | None = None) -> tuple[
                     if len(taken) == lines:
                         return b"".join(taken), ""
                 output = b"".join(taken)
-            said = (await errors).decode(errors="replace").strip().removeprefix("fatal: ")[:500]
+            stderr = (await errors).decode(errors="replace").strip().removeprefix("fatal: ")[:500]
             if await process.wait() not in (0, 1):
-                raise ToolError(said)
-            return output, said
+                raise ToolError(stderr)
+            return output, stderr
     except TimeoutError:
-        raise ToolError(f"The search took over {SECONDS} s. Narrow the path or simplify the pattern.") from None
+        raise ToolError(f"The search took over {TIMEOUT} s. Narrow the path or simplify the pattern.") from None
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError):
@@ -82,7 +82,7 @@ class Scope:
     """Those of a worktree, each with a final slash: they have files there, but no git dir."""
     _real: dict[str, bool] = field(default_factory=dict)
 
-    def holds(self, name: str) -> bool:
+    def contains(self, name: str) -> bool:
         """False where a symlink has taken a tracked folder's place: git follows it."""
         folder = os.path.dirname(name)
         if folder not in self._real:
@@ -125,7 +125,7 @@ class Scope:
 async def scope(context: Context, root: Path, folder: Path, pattern: str = "") -> Scope:
     """The files under `folder` that match a glob. A folder that git leaves out is searched when it is named."""
     blank = context.checkout.home / "blank.git"
-    if folder.is_relative_to(root) and (root / ".git").exists() and not await _is_apart(root, folder):
+    if folder.is_relative_to(root) and (root / ".git").exists() and not await _is_excluded(root, folder):
         filled = [] if context.checkout.is_users else list(read_record(context.checkout.home).submodules)
         outer = [f"{name}/" for name in filled if not any(name.startswith(f"{other}/") for other in filled)]
         outer = [name for name in outer if (root / name).is_dir() and (root / name).resolve() == root / name]
@@ -134,7 +134,7 @@ async def scope(context: Context, root: Path, folder: Path, pattern: str = "") -
     return Scope(folder, _pathspecs(Path(), pattern), blank, False)
 
 
-async def _is_apart(root: Path, folder: Path) -> bool:
+async def _is_excluded(root: Path, folder: Path) -> bool:
     """Whether the folder is ignored, installed, or within another repository."""
     if folder == root:
         return False
@@ -148,10 +148,16 @@ async def _is_apart(root: Path, folder: Path) -> bool:
 
 def _pathspecs(folder: Path, pattern: str) -> list[str]:
     """A pattern without a slash matches at any depth."""
+    import bracex
+
     if pattern.startswith("!"):
         raise ToolError("A glob cannot leave files out. Name those to search, as in `*.{py,md}`.")
     prefix = "".join(re.sub(r"([*?\[\\])", r"\\\1", part) + "/" for part in folder.parts)
-    globs = [glob if "/" in glob else f"**/{glob}" for glob in _expand(pattern or "*")]
+    try:
+        expanded = bracex.expand(pattern, keep_escapes=True, limit=200)
+    except bracex.ExpansionLimitException:
+        raise ToolError("The glob has over 200 alternatives. Use a simpler one.") from None
+    globs = [glob if "/" in glob else f"**/{glob}" for glob in expanded or [pattern or "*"]]
     if any(".." in glob.split("/") or glob.startswith("/") for glob in globs):
         raise ToolError("A glob cannot leave the folder that is searched. Name the folder in `path`.")
     return [f":(glob){prefix}{glob.removeprefix('./')}" for glob in globs]
@@ -164,21 +170,6 @@ def _from_within(inner: str, spec: str) -> str | None:
         return f":(glob){glob.removeprefix(inner)}"
     above, deep, rest = glob.partition("**")
     return f":(glob)**{rest}" if deep and inner.startswith(above) else None
-
-
-def _expand(pattern: str) -> Sequence[str]:
-    """`*.{js,ts}` as `*.js` and `*.ts`."""
-    patterns = [pattern]
-    done: list[str] = []
-    while patterns:
-        if len(patterns) + len(done) > 200:
-            raise ToolError("The glob has over 200 alternatives. Use a simpler one.")
-        current = patterns.pop()
-        if found := re.search(r"\{([^{}]*,[^{}]*)\}", current):
-            patterns += [current[: found.start()] + choice + current[found.end() :] for choice in found[1].split(",")]
-        else:
-            done.append(current)
-    return done
 
 
 def _names(output: bytes) -> list[str]:

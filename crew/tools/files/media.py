@@ -23,8 +23,8 @@ def kind_of(data: bytes) -> str | None:
 
 
 def too_large(suffix: str, size: int) -> str | None:
-    most = 20 if suffix == ".pdf" else 5
-    return f"is over {most} MB, more than a model takes. Make a smaller copy." if size > most << 20 else None
+    limit = 20 if suffix == ".pdf" else 5
+    return f"is over {limit} MB, more than a model takes. Make a smaller copy." if size > limit << 20 else None
 
 
 def keep(folder: Path, name: str, suffix: str, data: bytes) -> Path:
@@ -41,7 +41,7 @@ def has_spotter(context: Context) -> bool:
     return "spotter" in config.agents and "look_at" in {*context.agent.tools} - {*config.settings.disabled_tools}
 
 
-def received(context: Context, name: str, data: bytes) -> Result:
+def save_received(context: Context, name: str, data: bytes) -> Result:
     """What an agent is told of bytes from a server. One that can ask Spotter is spared the image itself."""
     suffix = kind_of(data)
     file = keep(context.scratch, name, suffix or ".bin", data)

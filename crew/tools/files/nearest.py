@@ -9,7 +9,7 @@ _PLACES = 200
 
 
 def nearest(lines: list[str], old: str) -> range | None:
-    """Each word of `old` votes, by its rarity, for where `old` would start. Only the leaders are compared closely."""
+    """Each word of `old` votes, by its rarity, for where `old` would start. Only the best are compared closely."""
     wanted = old.strip("\n").split("\n")
     offsets: dict[str, list[int]] = defaultdict(list)
     for offset, line in enumerate(wanted[:50]):

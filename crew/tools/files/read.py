@@ -12,8 +12,8 @@ from crew.tools.files.content import Text, load
 from crew.tools.files.media import has_spotter, keep, kind_of, too_large
 
 LINES = 2000
-QUICK = 256 << 10
-"""A smaller file is read sooner than a thread could be handed the job."""
+THREAD_FROM_BYTES = 256 << 10
+"""A smaller file takes less time to read than to pass to a thread."""
 
 
 @tool(max_tokens=None, pages=25_000)
@@ -35,19 +35,19 @@ async def read(context: Context, path: str, offset: int = 0, limit: int = 0, col
             named = file if file.suffix.lower() == suffix else keep(context.scratch, file.stem, suffix, data)
             otherwise = " If you cannot see it, use `look_at`." * has_spotter(context)
             return Result(f"{path} ({size} bytes) is attached.{otherwise}", media=[named])
-        note_seen(context, file, data)
+        record_hash(context, file, data)
         return Result(_page(shown_lines(Text(data, path).seen), offset, limit, column, room) or "(empty file)")
 
-    return work() if size < QUICK else await asyncio.to_thread(work)
+    return work() if size < THREAD_FROM_BYTES else await asyncio.to_thread(work)
 
 
-def note_seen(context: Context, file: Path, data: bytes) -> None:
-    context.kept.setdefault("seen", {})[file] = hash(data)
+def record_hash(context: Context, file: Path, data: bytes) -> None:
+    context.state.file_hashes[file] = hash(data)
 
 
 def is_stale(context: Context, file: Path, data: bytes) -> bool:
     """Whether the file has changed since the agent last read or wrote it."""
-    return bool(context.kept.get("seen", {}).get(file, hash(data)) != hash(data))
+    return context.state.file_hashes.get(file, hash(data)) != hash(data)
 
 
 def text_lines(file: Path) -> list[str]:

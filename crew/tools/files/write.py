@@ -9,11 +9,9 @@ from crew.text import MASK, listed, mask
 from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.files.access import shown, workspace, writable
-from crew.tools.files.content import BOM, Text, is_binary, load, masked_error, unified
+from crew.tools.files.content import BOM, Text, excerpt, is_binary, load, masked_error, unified
 from crew.tools.files.nearest import nearest
-from crew.tools.files.read import is_stale, note_seen, shown_lines
-from crew.tools.lsp.servers import Servers
-from crew.tools.search.find import excerpt
+from crew.tools.files.read import is_stale, record_hash, shown_lines
 from crew.workspace.disk import save
 from crew.workspace.git.index_sync import unrecorded
 from crew.workspace.secrets import is_secret
@@ -45,7 +43,7 @@ async def write(context: Context, path: str, content: str) -> Result:
     if changes[file][0] is None and is_secret(shown(context, file)):
         report += " Its name marks it as secret, so it cannot be read back and stays out of commits."
     result = await commit(context, changes, report)
-    note_seen(context, file, changes[file][1])
+    record_hash(context, file, changes[file][1])
     return result
 
 
@@ -64,7 +62,7 @@ async def edit(context: Context, path: str, old: str, new: str, all: bool = Fals
             raise ToolError("`old` is empty. To insert, give the text next to the place in both `old` and `new`.")
         starts = [found.start() for found in re.finditer(re.escape(old), text.seen)]
         if not starts:
-            raise _miss(text, old)
+            raise _not_found(text, old)
         if not all and (again := text.seen.find(old, starts[0] + 1)) > 0:
             places = starts if len(starts) > 1 else [starts[0], again]
             lines = ", ".join(str(text.seen.count("\n", 0, start) + 1) for start in places[:10])
@@ -79,16 +77,16 @@ async def edit(context: Context, path: str, old: str, new: str, all: bool = Fals
 
 async def commit(context: Context, changes: Changes, report: str) -> Result:
     """Make the changes, and add to the report the errors that running language servers newly find."""
-    servers: Servers | None = context.kept.get(Servers.KEY)
+    servers = context.state.diagnostics
     known = await servers.errors(changes) if servers else {}
-    report += await _mind_unrecorded(context, changes)
+    report += await _handle_ignored(context, changes)
     _write_all(context, changes)
     if servers:
         report += await servers.new_errors(changes, known)
     return Result(report, diff=await asyncio.to_thread(difference, context, changes))
 
 
-async def _mind_unrecorded(context: Context, changes: Changes) -> str:
+async def _handle_ignored(context: Context, changes: Changes) -> str:
     """No snapshot holds an ignored file. Keep the user's for undo, and tell a task whose work would stay behind."""
     root, in_place = workspace(context), context.checkout.is_users
     files = {shown(context, file): sides for file, sides in changes.items() if in_place or sides[0] is None}
@@ -117,7 +115,7 @@ def _write_all(context: Context, changes: Changes) -> None:
         raise
     for file, (before, after) in changes.items():
         if before is not None and not is_stale(context, file, before):
-            note_seen(context, file, after)
+            record_hash(context, file, after)
 
 
 def difference(context: Context, changes: Changes) -> str:
@@ -127,7 +125,7 @@ def difference(context: Context, changes: Changes) -> str:
     return "\n".join(unified(shown(context, file), seen(old), seen(new)) for file, (old, new) in changes.items())
 
 
-def _miss(text: Text, old: str) -> ToolError:
+def _not_found(text: Text, old: str) -> ToolError:
     if MASK in old and old in mask(text.seen):
         return masked_error()
     lines = shown_lines(text.seen)

@@ -18,10 +18,10 @@ from crew.tools.lsp.catalog import Language, language_id
 from crew.tools.lsp.positions import path_of
 from crew.workspace.shell.shell import Child
 
-SECONDS = 120
+TIMEOUT = 120
 PUSH_SECONDS = 8
 QUIET_SECONDS = 0.3
-ASK_AGAIN = (-32801, -32802)
+RETRY_CODES = (-32801, -32802)
 """The errors of a server that is still taking in a change."""
 CAPABILITIES = {
     "workspace": {
@@ -53,7 +53,7 @@ def _converter() -> Any:
     return converter
 
 
-class Client:
+class LspClient:
     def __init__(self, language: Language, child: Child) -> None:
         self.language, self.child = language, child
         self.capabilities: dict[str, Any] = {}
@@ -65,11 +65,11 @@ class Client:
         self._versions: dict[Path, int] = {}
         self._pushed: dict[Path, list[Any]] = {}
         self._push, self._ready = asyncio.Event(), asyncio.Event()
-        self._said = b""
+        self._stderr = b""
         rpc = JsonRPCClient(converter_factory=_converter)
         self._protocol = rpc.protocol
         handlers: dict[str, Callable[[Any], Any]] = {
-            "textDocument/publishDiagnostics": lambda params: self._take(params),
+            "textDocument/publishDiagnostics": lambda params: self._store_diagnostics(params),
             "experimental/serverStatus": lambda params: self._ready.set() if params["quiescent"] else None,
             "workspace/configuration": lambda params: [None] * len(params["items"]),
             "client/registerCapability": lambda params: None,
@@ -79,7 +79,7 @@ class Client:
             rpc.feature(method)(handler)
         self._protocol.set_writer(child.stdin)
         self._reading = asyncio.create_task(run_async(threading.Event(), child.stdout, self._protocol))
-        self._draining = asyncio.create_task(self._drain())
+        self._reading_stderr = asyncio.create_task(self._read_stderr())
 
     @property
     def alive(self) -> bool:
@@ -92,27 +92,27 @@ class Client:
         self.capabilities = reply["capabilities"]
         self._protocol.notify("initialized", {})
         if (reply.get("serverInfo") or {}).get("name") == "rust-analyzer":  # It answers "nothing" while it loads.
-            await self._unless_dead(asyncio.ensure_future(self._ready.wait()))
+            await self._wait_while_alive(asyncio.ensure_future(self._ready.wait()))
 
     async def close(self) -> None:
         await self.child.end()
-        for task in (self._reading, self._draining):
+        for task in (self._reading, self._reading_stderr):
             task.cancel()
-        await asyncio.gather(self._reading, self._draining, return_exceptions=True)
+        await asyncio.gather(self._reading, self._reading_stderr, return_exceptions=True)
 
     async def request(self, method: str, params: Mapping[str, Any], tries: int = 8) -> Any:
         try:
-            return await self._unless_dead(self._protocol.send_request_async(method, params))
+            return await self._wait_while_alive(self._protocol.send_request_async(method, params))
         except JsonRpcException as error:
-            if error.code not in ASK_AGAIN or tries == 1:
+            if error.code not in RETRY_CODES or tries == 1:
                 raise ToolError(f"The {self.language.name} server refused: {error.message[:500]}") from None
         await asyncio.sleep(0.25)
         return await self.request(method, params, tries - 1)
 
-    async def about(self, file: Path, method: str, **params: Any) -> Any:
+    async def request_for(self, file: Path, method: str, **params: Any) -> Any:
         return await self.request(f"textDocument/{method}", {"textDocument": {"uri": file.as_uri()}, **params})
 
-    def show(self, file: Path, text: str | None) -> None:
+    def sync(self, file: Path, text: str | None) -> None:
         """Open the file with this text, or bring it up to date. None closes it."""
         if self.texts.get(file) == text:
             return
@@ -140,7 +140,7 @@ class Client:
     async def diagnostics(self, file: Path) -> list[Any]:
         """Those of an open file. They are asked for where a server allows it: silence may only mean that it is slow."""
         if self.capabilities.get("diagnosticProvider"):
-            return list((await self.about(file, "diagnostic") or {}).get("items", []))
+            return list((await self.request_for(file, "diagnostic") or {}).get("items", []))
         if "typescript.tsserverRequest" in (self.capabilities.get("executeCommandProvider") or {}).get("commands", []):
             return [*await self._from_tsserver(file, "syntactic"), *await self._from_tsserver(file, "semantic")]
         with suppress(TimeoutError):
@@ -165,25 +165,25 @@ class Client:
             for item in (await self.request("workspace/executeCommand", command))["body"]
         ]
 
-    def _take(self, params: Any) -> None:
+    def _store_diagnostics(self, params: Any) -> None:
         file = path_of(params["uri"])
         if params.get("version") in (None, self._versions.get(file)):
             self._pushed[file] = params["diagnostics"]
             self._push.set()
 
-    async def _unless_dead(self, answer: "asyncio.Future[Any]") -> Any:
+    async def _wait_while_alive(self, answer: "asyncio.Future[Any]") -> Any:
         try:
-            await asyncio.wait([answer, self._reading], timeout=SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([answer, self._reading], timeout=TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
             if answer.done():
                 return answer.result()
         finally:
             answer.cancel()
         if self.alive:
             await self.close()
-            raise ToolError(f"The {self.language.name} server did not answer in {SECONDS} s, and was stopped.")
-        await asyncio.wait([self._draining], timeout=1)
-        raise ToolError(f"The {self.language.name} server ended: {self._said.decode(errors='replace').strip()}")
+            raise ToolError(f"The {self.language.name} server did not answer in {TIMEOUT} s, and was stopped.")
+        await asyncio.wait([self._reading_stderr], timeout=1)
+        raise ToolError(f"The {self.language.name} server ended: {self._stderr.decode(errors='replace').strip()}")
 
-    async def _drain(self) -> None:
+    async def _read_stderr(self) -> None:
         while chunk := await self.child.stderr.read(65536):
-            self._said = (self._said + chunk)[-600:]
+            self._stderr = (self._stderr + chunk)[-600:]

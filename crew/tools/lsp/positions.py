@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from crew.tools.core.base import ToolError
-from crew.tools.search.find import excerpt
+from crew.tools.files.content import excerpt
 
 
 def path_of(uri: str) -> Path:
@@ -22,7 +22,7 @@ def locations(reply: Any) -> list[tuple[Path, Any]]:
     ]
 
 
-class Document:
+class TextDocument:
     def __init__(self, text: str) -> None:
         self.text = text
 

@@ -9,16 +9,16 @@ from crew.text import headline
 from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.files.access import readable, shown, workspace, writable
-from crew.tools.files.content import Text, load
+from crew.tools.files.content import Text, excerpt, load
 from crew.tools.files.read import text_lines
 from crew.tools.files.write import commit
-from crew.tools.lsp.positions import Document, locations, path_of
-from crew.tools.lsp.servers import MOST_OPEN, Servers, read_text
-from crew.tools.search.find import excerpt, holding, searched
+from crew.tools.lsp.positions import TextDocument, locations, path_of
+from crew.tools.lsp.servers import MAX_OPEN, LanguageServers, read_text
+from crew.tools.search.find import files_containing, search_scope
 from crew.workspace.checkout import DEPENDENCY_FOLDERS
 
 if TYPE_CHECKING:
-    from crew.tools.lsp.client import Client
+    from crew.tools.lsp.client import LspClient
 
 Action = Literal["definition", "references", "hover", "prepare_rename", "symbols", "diagnostics"]
 KINDS = {2: "module", 5: "class", 6: "method", 7: "property", 8: "field", 9: "constructor", 10: "enum"}
@@ -42,7 +42,7 @@ async def lsp(
     outlines the file or, given `symbol`, finds that name in the whole project. diagnostics lists the file's errors.
     Once a server runs, your edits report the errors that they cause in the edited file, not in its users."""
     file = await readable(context, path)
-    async with Servers.of(context).serving(file) as client:
+    async with LanguageServers.of(context).serving(file) as client:
         if action == "diagnostics":
             rows = list(_problems(shown(context, file), await client.diagnostics(file))) or ["No errors or warnings."]
         elif action == "symbols" and symbol:
@@ -50,7 +50,7 @@ async def lsp(
             found.sort(key=lambda item: (item["name"] != symbol, symbol.lower() not in item["name"].lower()))
             rows = await _quoted(context, locations([item["location"] for item in found]))
         elif action == "symbols":
-            rows = list(_outline(await client.about(file, "documentSymbol") or []))
+            rows = list(_outline(await client.request_for(file, "documentSymbol") or []))
         else:
             rows = await _about_symbol(context, client, action, file, line, symbol, nth)
     page: list[str] = []
@@ -69,18 +69,18 @@ async def rename(context: Context, path: str, line: int, symbol: str, new_name: 
     file, old = await writable(context, path), symbol.rpartition(".")[2]
     if not new_name.replace("$", "_").removeprefix("#").isidentifier():
         raise ToolError(f"'{new_name}' is not a name that code can use.")
-    async with Servers.of(context).serving(file) as client:
-        position = Document(client.texts[file]).position(line, symbol, nth)
-        everything = await searched(context, "")
-        users = await holding(everything, old, "-w")
+    async with LanguageServers.of(context).serving(file) as client:
+        position = TextDocument(client.texts[file]).position(line, symbol, nth)
+        everything = await search_scope(context, "")
+        users = await files_containing(everything, old, "-w")
         _open(client, [user for user in users if user.suffix.lower() in client.language.extensions])
         # Asked at an import's use, a server may only add an alias in that file.
-        for home, range_ in locations(await client.about(file, "definition", position=position))[:1]:
+        for home, range_ in locations(await client.request_for(file, "definition", position=position))[:1]:
             if not _is_ours(context, home):
                 raise ToolError(f"Nothing was renamed: '{symbol}' belongs to a library.")
-            if home in client.texts and Document(client.texts[home]).within(range_) == old:
+            if home in client.texts and TextDocument(client.texts[home]).within(range_) == old:
                 file, position = home, range_["start"]
-        edits = _by_file(await client.about(file, "rename", position=position, newName=new_name) or {})
+        edits = _by_file(await client.request_for(file, "rename", position=position, newName=new_name) or {})
         sent = dict(client.texts)
     if not edits:
         raise ToolError(f"The server cannot rename '{symbol}' there.")
@@ -91,41 +91,48 @@ async def rename(context: Context, path: str, line: int, symbol: str, new_name: 
             raise ToolError(f"Nothing was renamed: it would change an installed package, in {shown(context, target)}.")
         before = load(target, shown(context, target))
         text = Text(before, shown(context, target))
-        document = Document(text.seen)
+        document = TextDocument(text.seen)
         if sent.get(each) != text.seen and any(document.within(item["range"]) != old for item in items):
             raise ToolError(f"Nothing was renamed: the server's view of {text.name} is out of date. Try again.")
         spans = sorted({(*document.span(item["range"]), item["newText"]) for item in items})
         changes[target] = (before, text.replaced(spans))
     report = f"Renamed {old} to {new_name} in {sum(map(len, edits.values()))} places, in {_named(context, [*changes])}."
     result = await commit(context, changes, report)
-    if left := await holding(everything, old, "-w", among=users):
+    if left := await files_containing(everything, old, "-w", among=users):
         note = f"The word '{old}' is still in {_named(context, left)}: as text, or as another symbol."
         return Result(f"{result.text}\n{note}", diff=result.diff)
     return result
 
 
 async def _about_symbol(
-    context: Context, client: "Client", action: Action, file: Path, line: int, symbol: str, nth: int
+    context: Context, client: "LspClient", action: Action, file: Path, line: int, symbol: str, nth: int
 ) -> list[str]:
-    position = Document(client.texts[file]).position(line, symbol, nth)
+    position = TextDocument(client.texts[file]).position(line, symbol, nth)
     if action == "hover":
-        contents = (await client.about(file, "hover", position=position) or {}).get("contents") or []
+        contents = (await client.request_for(file, "hover", position=position) or {}).get("contents") or []
         parts = contents if isinstance(contents, list) else [contents]
         return [row for part in parts for row in (part if isinstance(part, str) else part["value"]).strip().split("\n")]
     if action == "prepare_rename":
-        possible = await client.about(file, "prepareRename", position=position)
+        possible = await client.request_for(file, "prepareRename", position=position)
         return [f"'{symbol}' {'can' if possible else 'cannot'} be renamed there."]
     if action == "definition":
-        return await _quoted(context, locations(await client.about(file, "definition", position=position)))
-    _open(client, await holding(await Servers.of(context).sources(client.language), symbol.rpartition(".")[2], "-w"))
-    found = locations(await client.about(file, "references", position=position, context={"includeDeclaration": True}))
+        return await _quoted(context, locations(await client.request_for(file, "definition", position=position)))
+    _open(
+        client,
+        await files_containing(
+            await LanguageServers.of(context).sources(client.language), symbol.rpartition(".")[2], "-w"
+        ),
+    )
+    found = locations(
+        await client.request_for(file, "references", position=position, context={"includeDeclaration": True})
+    )
     return await _quoted(context, sorted(found, key=lambda place: (place[0], place[1]["start"]["line"])))
 
 
-def _open(client: "Client", users: list[Path]) -> None:
+def _open(client: "LspClient", users: list[Path]) -> None:
     """Some servers know only the files that are open, and what those import."""
-    for file in users[:MOST_OPEN]:
-        client.show(file, read_text(file))
+    for file in users[:MAX_OPEN]:
+        client.sync(file, read_text(file))
 
 
 def _is_ours(context: Context, file: Path) -> bool:

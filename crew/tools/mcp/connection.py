@@ -14,11 +14,11 @@ import crew
 from crew.text import headline, mask
 from crew.tools.core.base import ToolError
 from crew.tools.mcp.launch import Launch
-from crew.tools.mcp.transports import GRACE_SECONDS, Trace, transport
+from crew.tools.mcp.transports import GRACE_SECONDS, TransportStatus, transport
 
 T = TypeVar("T")
 
-MOST_PAGES = 100
+MAX_PAGES = 100
 
 # Without a handler, the SDK's tracebacks would land in the user's terminal.
 for _name in ("mcp", "client"):
@@ -34,25 +34,25 @@ class SignInNeeded(ToolError):
 class Connection:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
-        self._trace = Trace()
+        self._status = TransportStatus()
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
         self._tools: list[types.Tool] | None = None
         self._lost = False
         self.has_resources = False
         # The SDK cancels the task that opened a connection when it breaks, so that task is not the agent's.
-        self._holder = asyncio.create_task(self._hold())
+        self._task = asyncio.create_task(self._keep_open())
 
     @property
     def alive(self) -> bool:
-        return not (self._lost or self._trace.ended or self._holder.done())
+        return not (self._lost or self._status.ended or self._task.done())
 
-    async def _hold(self) -> Exception | None:
+    async def _keep_open(self) -> Exception | None:
         me = types.Implementation(name="crew", version=crew.__version__)
-        streams = transport(self.launch, self._trace)
+        streams = transport(self.launch, self._status)
         try:
             async with Client(
-                streams, client_info=me, message_handler=self._hear, validate_tool_results=False
+                streams, client_info=me, message_handler=self._on_message, validate_tool_results=False
             ) as client:
                 self.has_resources = bool(client.server_capabilities.resources)
                 self._client.set_result(client)
@@ -61,16 +61,16 @@ class Connection:
             return error
         return None
 
-    async def _hear(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
             self._tools = None
 
     async def close(self) -> None:
         self._closing.set()
         if self._client.done():
-            await asyncio.wait([self._holder], timeout=GRACE_SECONDS + 1)
-        self._holder.cancel()
-        await asyncio.wait([self._holder], timeout=GRACE_SECONDS + 1)
+            await asyncio.wait([self._task], timeout=GRACE_SECONDS + 1)
+        self._task.cancel()
+        await asyncio.wait([self._task], timeout=GRACE_SECONDS + 1)
 
     async def use(self, work: Callable[[Client], Awaitable[T]]) -> T:
         async def connected() -> T:
@@ -78,20 +78,20 @@ class Connection:
 
         seconds, asking = self.launch.spec.timeout, asyncio.create_task(connected())
         try:
-            await asyncio.wait([asking, self._holder], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([asking, self._task], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if asking.done() and not asking.exception():
                 return asking.result()
             error = asking.exception() if asking.done() else None
             if isinstance(error, MCPError) and error.code == types.CONNECTION_CLOSED:
                 self._lost = True
                 if not self.launch.argv:  # The cause comes out as the connection unwinds.
-                    await asyncio.wait([self._holder], timeout=1)
-            raise self._explained((self._holder.result() if self._holder.done() else None) or error)
+                    await asyncio.wait([self._task], timeout=1)
+            raise self._tool_error((self._task.result() if self._task.done() else None) or error)
         finally:
             asking.cancel()
 
-    def _explained(self, error: BaseException | None) -> ToolError:
-        name, spec, said = self.launch.name, self.launch.spec, mask(self._trace.said).strip()
+    def _tool_error(self, error: BaseException | None) -> ToolError:
+        name, spec, detail = self.launch.name, self.launch.spec, mask(self._status.detail).strip()
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, AuthorizationRequiredError):
@@ -105,17 +105,17 @@ class Connection:
         if self.launch.argv and not self.alive:
             confined = spec.sandbox and self.launch.shell.confined
             remedy = f" If it needs more than the sandbox allows, the user can set mcp.{name}.sandbox to false."
-            why = " ".join(said.split()) or str(error)
+            why = " ".join(detail.split()) or str(error)
             return ToolError(f"The MCP server {name} ended: {why.rstrip('.')}.{remedy * confined}")
         # After an HTTP error the session may be gone, as when the server has restarted.
-        self._lost |= bool(said and not self.launch.argv)
-        status = f" ({said})" if said and not self.launch.argv else ""
+        self._lost |= bool(detail and not self.launch.argv)
+        status = f" ({detail})" if detail and not self.launch.argv else ""
         return ToolError(f"The MCP server {name} failed: {headline(str(error), 1000) or type(error).__name__}{status}")
 
     async def _listed(self, kind: str) -> list[Any]:
         async def every_page(client: Client) -> list[Any]:
             items, cursor = [], None
-            for _ in range(MOST_PAGES if getattr(client.server_capabilities, kind) else 0):
+            for _ in range(MAX_PAGES if getattr(client.server_capabilities, kind) else 0):
                 page = await getattr(client, f"list_{kind}")(cursor=cursor)
                 items += getattr(page, kind)
                 if not (cursor := page.next_cursor):

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import anyio
 import httpx2
-from mcp.client._transport import TransportStreams
+from mcp.client import Transport
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
@@ -20,31 +21,31 @@ GRACE_SECONDS = 5
 
 
 @dataclass
-class Trace:
+class TransportStatus:
     """What the SDK's errors leave out."""
 
-    said: str = ""
+    detail: str = ""
     """The end of a local server's stderr, or the status with which a remote one refused."""
     ended: bool = False
 
 
 @asynccontextmanager
-async def _local(launch: Launch, trace: Trace) -> AsyncIterator[TransportStreams]:
+async def _local(launch: Launch, status: TransportStatus) -> AsyncIterator[Any]:
     child = await launch.spawn()
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
 
-    async def listen() -> None:
+    async def read_stderr() -> None:
         while data := await child.stderr.read(65_536):
-            trace.said = (trace.said + data.decode(errors="replace"))[-1000:]
+            status.detail = (status.detail + data.decode(errors="replace"))[-1000:]
 
     async def read() -> None:
         with deliver, suppress(ValueError, anyio.BrokenResourceError):  # A ValueError is a line over the limit.
             async for line in child.stdout:
                 with suppress(ValueError):  # Some servers log to stdout.
                     await deliver.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
-            trace.ended = True
-            await asyncio.wait([listening], timeout=1)
+            status.ended = True
+            await asyncio.wait([reading_stderr], timeout=1)
 
     async def write() -> None:
         async for item in to_send:
@@ -52,8 +53,8 @@ async def _local(launch: Launch, trace: Trace) -> AsyncIterator[TransportStreams
                 child.stdin.write(f"{item.message.model_dump_json(by_alias=True, exclude_unset=True)}\n".encode())
                 await child.stdin.drain()
 
-    listening = asyncio.create_task(listen())
-    pumps = [listening, asyncio.create_task(read()), asyncio.create_task(write())]
+    reading_stderr = asyncio.create_task(read_stderr())
+    pumps = [reading_stderr, asyncio.create_task(read()), asyncio.create_task(write())]
     try:
         with incoming, outgoing, to_send:
             yield incoming, outgoing
@@ -69,13 +70,13 @@ async def _local(launch: Launch, trace: Trace) -> AsyncIterator[TransportStreams
 
 
 @asynccontextmanager
-async def _remote(launch: Launch, trace: Trace) -> AsyncIterator[TransportStreams]:
+async def _remote(launch: Launch, status: TransportStatus) -> AsyncIterator[Any]:
     spec, url = launch.spec, str(launch.spec.url)
     auth = None if "authorization" in map(str.lower, spec.headers) else await authorizer(spec)
 
     async def note(response: httpx2.Response) -> None:
         if response.request.method == "POST":
-            trace.said = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
+            status.detail = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
 
     if spec.type == "sse":
         async with sse_client(url, dict(spec.headers), spec.timeout, auth=auth) as streams:
@@ -86,7 +87,5 @@ async def _remote(launch: Launch, trace: Trace) -> AsyncIterator[TransportStream
             yield streams
 
 
-@asynccontextmanager
-async def transport(launch: Launch, trace: Trace) -> AsyncIterator[TransportStreams]:
-    async with (_local if launch.argv else _remote)(launch, trace) as streams:
-        yield streams
+def transport(launch: Launch, status: TransportStatus) -> Transport:
+    return (_local if launch.argv else _remote)(launch, status)

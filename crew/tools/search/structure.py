@@ -14,13 +14,13 @@ from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.core.programs import ast_grep
 from crew.tools.files.access import shown, writable
-from crew.tools.files.content import Text, load
-from crew.tools.files.listing import searcher
+from crew.tools.files.content import Text, excerpt, load
+from crew.tools.files.listing import run_search
 from crew.tools.files.write import Changes, commit, difference
-from crew.tools.search.find import FILES_PER_COMMAND, excerpt, holding, searched
+from crew.tools.search.find import FILES_PER_COMMAND, files_containing, search_scope
 
-MOST_SHOWN = 100
-MOST_REPLACED = 10_000
+MAX_SHOWN = 100
+MAX_REPLACED = 10_000
 PREVIEW = 15_000
 _VARIABLE = re.compile(r"\$+[A-Z_][A-Z0-9_]*")
 
@@ -31,13 +31,13 @@ async def ast_search(context: Context, pattern: str, lang: str, path: str = "") 
     expression or statement in `lang` (python, ts, tsx, js, go, rust, java, c, ...), in which $NAME stands for one node
     and $$$NAME for any number: `requests.get($URL, $$$REST)`."""
     # With its colon, `def $F():` asks for an empty body.
-    matches, warnings = await _matches(context, pattern.rstrip().removesuffix(":"), lang, path, MOST_SHOWN)
+    matches, warnings = await _matches(context, pattern.rstrip().removesuffix(":"), lang, path, MAX_SHOWN)
     rows = []
-    for match in matches[:MOST_SHOWN]:
+    for match in matches[:MAX_SHOWN]:
         first, *rest = mask(match["lines"]).split("\n")
         place = f"{shown(context, match['file'])}:{match['range']['start']['line'] + 1}"
         rows.append(f"{place}:{excerpt(first)}" + (f" [+{len(rest)} lines]" if rest else ""))
-    if len(matches) > MOST_SHOWN:
+    if len(matches) > MAX_SHOWN:
         rows.append("[There are more. Narrow the pattern or the path.]")
     return ("\n".join(rows) or "No matches.") + warnings
 
@@ -51,9 +51,9 @@ async def ast_replace(
     the files only when `apply` is true."""
     if unknown := set(_VARIABLE.findall(rewrite)) - set(_VARIABLE.findall(pattern)):
         raise ToolError(f"`pattern` does not capture {', '.join(sorted(unknown))}, which would be left empty.")
-    matches, warnings = await _matches(context, pattern, lang, path, MOST_REPLACED, f"--rewrite={rewrite}")
-    if len(matches) > MOST_REPLACED:
-        raise ToolError(f"There are over {MOST_REPLACED} matches. Narrow the path.")
+    matches, warnings = await _matches(context, pattern, lang, path, MAX_REPLACED, f"--rewrite={rewrite}")
+    if len(matches) > MAX_REPLACED:
+        raise ToolError(f"There are over {MAX_REPLACED} matches. Narrow the path.")
     if not matches:
         return Result(f"No matches.{warnings}")
     by_file: dict[Path, list[Any]] = defaultdict(list)
@@ -102,31 +102,31 @@ def _rewritten(file: Path, matches: list[Any]) -> tuple[bytes, bytes]:
 
 
 async def _matches(
-    context: Context, pattern: str, lang: str, path: str, most: int, *options: str
+    context: Context, pattern: str, lang: str, path: str, limit: int, *options: str
 ) -> tuple[list[Any], str]:
-    """In order, and more than `most` only if there are. git picks the files, which spares parsing most of them."""
+    """In order, and more than `limit` only if there are. git picks the files, which spares parsing most of them."""
     if not (program := ast_grep().path):
         raise ToolError(f"ast-grep is missing. Tell the user: {ast_grep().hint}")
     # No sgconfig.yml is read: it can name a library to load.
     command = (program, "run", "-c", os.devnull, f"--pattern={pattern}", "--json=stream", *options)
-    place = await searched(context, path)
+    place = await search_scope(context, path)
     word = max(re.findall(r"\w+", _VARIABLE.sub(" ", pattern)), key=len, default="")
     if word:
-        files = [str(file) for file in await holding(place, word)]
+        files = [str(file) for file in await files_containing(place, word)]
     else:
-        files = [str(place.top / name) for name in await place.files() if place.holds(name)]
+        files = [str(place.top / name) for name in await place.files() if place.contains(name)]
         files = await asyncio.to_thread(lambda: [f for f in files if os.path.isfile(f) and not os.path.islink(f)])
     matches: list[Any] = []
     warnings: dict[str, None] = {}
     for start, dialect in product(range(0, len(files) or 1, FILES_PER_COMMAND), _dialects(lang, pattern, *options)):
         some = files[start : start + FILES_PER_COMMAND] or [os.devnull]  # A bad pattern is reported all the same.
         argv = (*command, f"--lang={dialect}", "--", *some)
-        output, warning = await searcher(place.top, *argv, lines=most + 1 - len(matches))
+        output, warning = await run_search(place.top, *argv, lines=limit + 1 - len(matches))
         matches += await asyncio.to_thread(list, map(json.loads, output.split(b"\n")[:-1]))
         if word and (unread := await asyncio.to_thread(_undecodable, some)):
             warning += f"Skipped, as they are not UTF-8: {', '.join(shown(context, f) for f in unread[:10])}"
         warnings[f"\n{warning}" if warning else ""] = None
-        if len(matches) > most:
+        if len(matches) > limit:
             break
     for match in matches:
         match["file"] = place.top / match["file"]

@@ -1,1 +1,1 @@
-"""What `web_fetch` stands on."""
+"""The `web_fetch` tool."""

@@ -12,9 +12,9 @@ import crew
 from crew.tools.core.base import ToolError
 from crew.tools.web.addresses import refusal
 
-SECONDS = 30
-MOST_BYTES = 20 << 20
-MOST_HOPS = 10
+TIMEOUT = 30
+MAX_BYTES = 20 << 20
+MAX_HOPS = 10
 HEADERS = {
     "User-Agent": f"Mozilla/5.0 (compatible; crew/{crew.__version__})",
     "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
@@ -34,17 +34,17 @@ class Download:
 async def download(address: str, allowed: Sequence[str]) -> Download:
     try:
         url = httpx2.URL(address if "://" in address else f"https://{address}")
-        async with asyncio.timeout(SECONDS):
-            for _ in range(MOST_HOPS):
+        async with asyncio.timeout(TIMEOUT):
+            for _ in range(MAX_HOPS):
                 answer = await _hop(url, allowed)
                 if isinstance(answer, Download):
                     return answer
                 url = answer
     except TimeoutError:
-        raise ToolError(f"{address} did not arrive within {SECONDS} s.") from None
+        raise ToolError(f"{address} did not arrive within {TIMEOUT} s.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise ToolError(f"{address} could not be fetched: {error or type(error).__name__}") from None
-    raise ToolError(f"{address} redirects more than {MOST_HOPS} times.")
+    raise ToolError(f"{address} redirects more than {MAX_HOPS} times.")
 
 
 async def _checked(url: httpx2.URL, allowed: Sequence[str], proxied: bool) -> list[str]:
@@ -90,7 +90,7 @@ async def _get(client: httpx2.AsyncClient, url: httpx2.URL, target: httpx2.URL) 
         data = bytearray()
         async for chunk in response.aiter_bytes():
             data += chunk
-            if len(data) > MOST_BYTES:
-                raise ToolError(f"{url} is over the limit of {MOST_BYTES >> 20} MB.")
+            if len(data) > MAX_BYTES:
+                raise ToolError(f"{url} is over the limit of {MAX_BYTES >> 20} MB.")
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         return Download(str(url), response.status_code, kind, response.charset_encoding, bytes(data))

@@ -11,24 +11,24 @@ from crew.text import fitting, mask
 from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.files.content import is_binary
-from crew.tools.files.media import kind_of, received
+from crew.tools.files.media import kind_of, save_received
 
 if TYPE_CHECKING:
     from crew.tools.web.download import Download
 
-LARGEST_HTML = 5 << 20
+MAX_HTML_BYTES = 5 << 20
 _NOISE = "title, script, style, noscript, template, svg, iframe, nav, body > footer, [aria-hidden=true], .headerlink"
 
 
 @tool("none", rare=True, max_tokens=None, pages=10_000)
 async def web_fetch(context: Context, url: str, offset: int = 0, *, room: int) -> Result:
     """Fetch a web page as Markdown, from character `offset`. It runs no JavaScript. Images and PDFs are saved."""
-    url, pages = url.strip(), context.kept.setdefault("pages", {})
+    url, pages = url.strip(), context.state.web_pages
     if offset <= 0 or url not in pages:
         module = await asyncio.to_thread(importlib.import_module, "crew.tools.web.download")
         page: Download = await module.download(url, context.config.settings.permissions.private_hosts)
         if page.status < 400 and (kind_of(page.data) or is_binary(page.data)):
-            return received(context, "download", page.data)
+            return save_received(context, "download", page.data)
         text = mask(await asyncio.to_thread(_readable, page))
         if page.status >= 400:
             raise ToolError(f"{page.url} answered HTTP {page.status}.\n{text[:500]}".strip())
@@ -43,8 +43,8 @@ async def web_fetch(context: Context, url: str, offset: int = 0, *, room: int) -
 
 def _readable(page: "Download") -> str:
     if "html" in page.kind or (not page.kind and page.data.lstrip()[:1] == b"<"):
-        if len(page.data) > LARGEST_HTML:
-            raise ToolError(f"{page.url} is over the limit of {LARGEST_HTML >> 20} MB for HTML.")
+        if len(page.data) > MAX_HTML_BYTES:
+            raise ToolError(f"{page.url} is over the limit of {MAX_HTML_BYTES >> 20} MB for HTML.")
         return _markdown(page)
     with suppress(LookupError):
         return page.data.decode(page.charset or "utf-8-sig", "replace")

@@ -289,7 +289,7 @@ def test_the_turn_cap_stops_and_starts_afresh_in_the_next_process(repo):
             with pytest.raises(Stop, match=r"limits\.turns"):
                 await place.turn()
             assert len(place.requests) == 3
-            place.seat.context.kept.clear()
+            place.seat.context.state.replies.clear()
             assert (await place.turn()).text == "ok"
 
     asyncio.run(main())

@@ -12,9 +12,10 @@ import pytest
 
 from crew.demo.server import Reply, call, steps
 from crew.journal.events import Notice, Spent
+from crew.runners import rate_limits
 from crew.runners.base import Turn
 from crew.runners.cli import server
-from crew.runners.routing import fallback, rate_limits
+from crew.runners.routing import fallback
 from crew.runners.routing.router import chain
 from tests.support import scratch
 from tests.support.context import working

@@ -10,8 +10,9 @@ import pytest
 from crew.demo.server import Reply, ScriptedServer, call, steps
 from crew.errors import Stop
 from crew.journal.events import ModelChosen, Notice, Spent
-from crew.runners.cli.faults import failure
-from crew.runners.routing import fallback, rate_limits
+from crew.runners import rate_limits
+from crew.runners.cli.errors import failure
+from crew.runners.routing import fallback
 from tests.support import scratch
 from tests.support.plans import together
 from tests.support.providers import seated_at

@@ -12,7 +12,8 @@ import pytest
 from crew.config import settings as settings_module
 from crew.config.load import load
 from crew.errors import Refused
-from crew.runners.routing import catalog, router
+from crew.runners import catalog
+from crew.runners.routing import router
 from tests.support.providers import stand_ins, subscribe
 
 

@@ -10,8 +10,8 @@ from crew.config.load import Config
 from crew.config.settings import Settings
 from crew.errors import Refused, Stop
 from crew.journal.events import TodosSet, ToolCalled, ToolReturned
-from crew.tools.core import registry
-from crew.tools.core.base import LazyToolset, Source, Tool, ToolError, tool
+from crew.tools import registry
+from crew.tools.core.base import LazyToolset, Tool, ToolError, ToolsetSource, tool
 from crew.tools.core.calls import batches, call_tool, repeatable
 from tests.support.context import seated
 
@@ -121,7 +121,7 @@ def test_a_shelf_is_loaded_only_when_used_and_obeys_permissions(repo, monkeypatc
     async def dead(context):
         raise ToolError("The server is down.")
 
-    source = Source(
+    source = ToolsetSource(
         "far", lambda context: [LazyToolset("big", load), LazyToolset("dead", dead), LazyToolset("other", load)]
     )
     monkeypatch.setattr(registry, "builtin", lambda: (source,))
@@ -144,7 +144,7 @@ def test_schemas_are_plain_and_a_searchers_tools_are_small(repo):
 
 
 def test_listing_the_tools_imports_nothing_heavy():
-    script = "import sys, crew.tools.core.registry as r; r.builtin(); print(*sys.modules)"
+    script = "import sys, crew.tools.registry as r; r.builtin(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"pygls", "lsprotocol", "mcp", "httpx2", "pydantic_ai", "markdownify"} & set(loaded)
 
@@ -175,7 +175,7 @@ def test_arguments_in_a_loosely_right_shape_mean_what_they_say(repo):
         assert seat("todo", items=items).text == "1 of 3 done."
         todos = next(event.items for event in seat.events if isinstance(event, TodosSet))
         assert [tuple(item.values()) for item in todos] == [("one", "pending"), ("two", "doing"), ("3", "done")]
-        review = seat("submit_review", approved="false", findings={"file": "a.py", "fault": "No docs."}).submitted
+        review = seat("submit_review", approved="false", findings={"file": "a.py", "problem": "No docs."}).submitted
         assert not review["approved"] and "No docs." in review["findings"][0]
         seat.context.config.agents["cadet"] = Agent(name="cadet", prompt="p")
         task = {"id": 1, "prompt": "Do it.", "agent": "", "category": "", "verify": None, "depends_on": "[]"}

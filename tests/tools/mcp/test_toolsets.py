@@ -142,7 +142,7 @@ def test_servers_and_single_tools_can_be_given_and_disabled(repo):
         (["mcp"], ["mcp:a"], ["b"]),
     ]:
         with with_servers(repo, tools, settings={"disabled_tools": disabled}, **servers) as seat:
-            assert [shelf.name for shelf in seat.tools[-1].behind] == expected
+            assert [toolset.name for toolset in seat.tools[-1].behind] == expected
     with with_servers(repo, settings={"disabled_tools": ["a.touch"]}, **servers) as seat:
         assert "no tool" in use(seat, "a.touch", path="x").text
 

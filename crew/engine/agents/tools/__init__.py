@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+from dataclasses import dataclass
 from functools import cache
 
 from crew.engine.jobs import Job
@@ -9,7 +10,10 @@ from crew.engine.run import Run
 from crew.tools.core.base import Tool
 from crew.tools.core.context import Context
 
-CALLER = "engine.caller"
+
+@dataclass(frozen=True, kw_only=True)
+class EngineContext(Context):
+    caller: tuple[Run, Job]
 
 
 @cache
@@ -19,5 +23,5 @@ def handed() -> list[Tool]:
 
 
 def caller(context: Context) -> tuple[Run, Job]:
-    run, job = context.kept[CALLER]
-    return run, job
+    assert isinstance(context, EngineContext)
+    return context.caller

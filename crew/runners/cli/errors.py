@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from crew.runners.base import Fault, Outcome
-from crew.runners.routing.rate_limits import UNKNOWN_RESET
+from crew.runners.rate_limits import UNKNOWN_RESET
 
 _STATUS = re.compile(r'(?:status|HTTP|API Error|"code")\W{0,3}([45]\d\d)\b', re.IGNORECASE)
 _USED_UP = (
