@@ -12,11 +12,11 @@ class Message(NamedTuple):
     turn: str
     """The key of the turn that it belongs to."""
     role: str
-    """user, assistant or tool; or a name of the runner's own, for a row that is no part of the transcript."""
+    """user, assistant or tool; or a name of the runners' own, for a row that is no part of the transcript."""
     text: str
     """As a person, a search or another runner would read it."""
     data: Any = None
-    """JSON for the runner that wrote it."""
+    """JSON, which `runners/history.py` reads."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The journal's format, from its first version to the present one. Each step is SQL, or a function of the database."""
 
 from crew.journal.database import Migration
+from crew.journal.message_migration import unify_messages
 
 TABLES = """
 CREATE TABLE runs (id TEXT PRIMARY KEY, started REAL NOT NULL);
@@ -20,4 +21,4 @@ CREATE TABLE messages (
 CREATE INDEX messages_by_session ON messages (session, seq)
 """
 
-MIGRATIONS: list[Migration] = [TABLES]
+MIGRATIONS: list[Migration] = [TABLES, unify_messages]

@@ -1,21 +1,20 @@
 """What a runner is: something that takes one agent through one turn on one model."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from crew.config.settings import Effort, Provider
+from crew.runners.history import ConversationHistory
 from crew.tools.core.base import Tool
 from crew.tools.core.context import Context
 
-Fault = Literal["auth", "rate", "outage", "request", "agent"]
+ErrorKind = Literal["auth", "rate", "outage", "request", "agent"]
 
 
 @dataclass(frozen=True)
 class Route:
-    """One model, and the way to it."""
+    """One model at one provider."""
 
     name: str
     """The provider's name in config."""
@@ -44,8 +43,6 @@ class Turn:
     tools: list[Tool]
     context: Context
     media: list[Path] = field(default_factory=list)
-    idle: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
-    """A CLI enters it, never nested, while it waits in crew's tools, so that its delegates can have its slot."""
 
 
 @dataclass(frozen=True)
@@ -53,16 +50,23 @@ class Outcome:
     text: str = ""
     submitted: Any = None
     error: str | None = None
-    fault: Fault | None = None
+    error_kind: ErrorKind | None = None
     """Why it failed. `request` is one that the provider refuses; `agent` is the model's own doing, such as a loop."""
     retry_after: float | None = None
     progressed: bool = False
     """The provider did answer before it failed, so retries are counted afresh."""
 
 
-class Failure(Exception):
-    """Carries a failed Outcome out of the depths of a runner."""
+class RunnerError(Exception):
+    """Ends a turn with a failed Outcome."""
 
-    def __init__(self, fault: Fault, error: str, retry_after: float | None = None) -> None:
+    def __init__(self, error_kind: ErrorKind, error: str, retry_after: float | None = None) -> None:
         super().__init__(error)
-        self.outcome = Outcome(error=error, fault=fault, retry_after=retry_after)
+        self.outcome = Outcome(error=error, error_kind=error_kind, retry_after=retry_after)
+
+
+class Runner(Protocol):
+    """`api.loop` for a model API, and `cli.driver` for a provider's CLI."""
+
+    async def run(self, route: Route, turn: Turn, history: ConversationHistory) -> Outcome:
+        """Continue the turn from `history`, and record there what happens. May raise RunnerError or Stop."""

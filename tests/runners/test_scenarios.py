@@ -158,7 +158,7 @@ def test_cancelling_ends_all_that_was_started_and_the_turn_can_be_carried_on(kin
 
 
 @pytest.mark.parametrize(
-    ("reply", "fault"),
+    ("reply", "error_kind"),
     [
         pytest.param(Reply("Invalid key", status=401), "auth", id="401"),
         pytest.param(Reply("Rate limit reached", status=429, headers={"Retry-After": "3600"}), "rate", id="429"),
@@ -166,13 +166,13 @@ def test_cancelling_ends_all_that_was_started_and_the_turn_can_be_carried_on(kin
         pytest.param(Reply("Half of an answer", chunks=4, broken=True), "outage", id="broken"),
     ],
 )
-def test_a_failure_is_named_for_what_it_is_without_retries_of_the_runners_own(kind, repo, reply, fault):
+def test_a_failure_is_named_for_what_it_is_without_retries_of_the_runners_own(kind, repo, reply, error_kind):
     async def scene(desk):
         context = desk.seat.context
         (route,) = chain(context.config, context.agent)
         outcome = await fallback.attempt(route, Turn("one", SYSTEM, "Do it.", desk.seat.tools, context))
-        assert (outcome.fault, outcome.text) == (fault, ""), outcome
-        assert rate_limits.health(route).cause.fault == fault
+        assert (outcome.error_kind, outcome.text) == (error_kind, ""), outcome
+        assert rate_limits.breaker(route).cause.error_kind == error_kind
         assert len(desk.requests) <= (1 if kind in APIS else 2), outcome
         assert os.environ[scratch.KEY_VARIABLE] not in outcome.error
 

@@ -17,13 +17,13 @@ from pydantic_ai.models import Model
 
 from crew.runners import catalog, rate_limits
 from crew.runners.api.batching import batched
-from crew.runners.api.sse_compat import mended
+from crew.runners.api.sse_compat import normalized
 from crew.runners.api.transport import Filter, FilteringClient
 from crew.runners.base import Route
 
 NO_KEY = "none"
 """Given no key, an SDK would send the one in its vendor's environment variable."""
-FILTERS: dict[str, list[Filter]] = {"openai-compatible": [batched, mended], "google": []}
+FILTERS: dict[str, list[Filter]] = {"openai-compatible": [batched, normalized], "google": []}
 
 # The banner, and the version check that it starts, belong to pydantic-ai's Agent, which is never run.
 pydantic_ai.BANNER_ENABLED = False
@@ -32,34 +32,36 @@ for _category in (DeprecatedModelWarning, UnsupportedSettingWarning):
 
 
 @dataclass
-class Client:
+class ProviderClient:
     http: httpx2.AsyncClient
     models: dict[tuple[str | None, str | None], Model] = field(default_factory=dict)
     software: str = ""
     """The Server header of its last response."""
 
-    async def note(self, response: httpx2.Response) -> None:
+    async def record_server(self, response: httpx2.Response) -> None:
         self.software = response.headers.get("server", "").lower()
 
 
-def client(route: Route) -> Client:
-    shared = rate_limits.shared()
-    if (Client, route.name) not in shared:
+_clients = rate_limits.per_event_loop(dict[str, ProviderClient])
+
+
+def client(route: Route) -> ProviderClient:
+    clients = _clients()
+    if route.name not in clients:
         http = FilteringClient(
             verify=_certificates(),
             timeout=httpx2.Timeout(3600, connect=15),  # the loop notices a stall sooner
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=30),
         )
         http.filters = FILTERS.get(route.provider.type or "", [batched])
-        shared[Client, route.name] = made = Client(http)
-        http.event_hooks["response"].append(made.note)
+        clients[route.name] = made = ProviderClient(http)
+        http.event_hooks["response"].append(made.record_server)
         if route.provider.type in ("openai-compatible", "openrouter", "ollama"):
-            http.event_hooks["request"].append(partial(_withhold, route))
-    found: Client = shared[Client, route.name]
-    return found
+            http.event_hooks["request"].append(partial(_strip_openai_headers, route))
+    return clients[route.name]
 
 
-async def _withhold(route: Route, request: httpx2.Request) -> None:
+async def _strip_openai_headers(route: Route, request: httpx2.Request) -> None:
     """OpenAI's SDK sends what the user has set for OpenAI to any server."""
     custom = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
     for name, _, value in custom:
@@ -72,10 +74,10 @@ async def _withhold(route: Route, request: httpx2.Request) -> None:
 
 def model(route: Route, messages: Sequence[ModelMessage]) -> Model:
     thoughts = (part.id for message in messages for part in message.parts if isinstance(part, ThinkingPart))
-    thinks_in = next((name for name in thoughts if name in ("reasoning", "reasoning_content")), None)
-    shared, key = client(route), (route.model, thinks_in)
+    thinking_field = next((name for name in thoughts if name in ("reasoning", "reasoning_content")), None)
+    shared, key = client(route), (route.model, thinking_field)
     if key not in shared.models:
-        shared.models[key] = _connect(route, shared.http, thinks_in)
+        shared.models[key] = _connect(route, shared.http, thinking_field)
     return shared.models[key]
 
 
@@ -90,9 +92,9 @@ def _certificates() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def _connect(route: Route, http: httpx2.AsyncClient, thinks_in: str | None) -> Model:
+def _connect(route: Route, http: httpx2.AsyncClient, thinking_field: str | None) -> Model:
     name = str(route.model)
-    way: dict[str, Any] = {
+    options: dict[str, Any] = {
         "api_key": catalog.api_key(route) or NO_KEY,
         "base_url": route.provider.base_url,
         "http_client": http,
@@ -102,31 +104,33 @@ def _connect(route: Route, http: httpx2.AsyncClient, thinks_in: str | None) -> M
             from pydantic_ai.models.anthropic import AnthropicModel
             from pydantic_ai.providers.anthropic import AnthropicProvider
 
-            return AnthropicModel(name, provider=AnthropicProvider(**way))
+            return AnthropicModel(name, provider=AnthropicProvider(**options))
         case "openai":
             from pydantic_ai.models.openai import OpenAIResponsesModel
             from pydantic_ai.providers.openai import OpenAIProvider
 
-            return OpenAIResponsesModel(name, provider=OpenAIProvider(**way))
+            return OpenAIResponsesModel(name, provider=OpenAIProvider(**options))
         case "google":
             from pydantic_ai.models.google import GoogleModel
             from pydantic_ai.providers.google import GoogleProvider
 
-            return GoogleModel(name, provider=GoogleProvider(**way))
+            return GoogleModel(name, provider=GoogleProvider(**options))
         case "openrouter":
             from pydantic_ai.models.openrouter import OpenRouterModel
             from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-            return OpenRouterModel(name, provider=OpenRouterProvider(**way))
+            return OpenRouterModel(name, provider=OpenRouterProvider(**options))
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.ollama import OllamaProvider
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
     ollama = route.provider.type == "ollama"
-    provider = OllamaProvider(**way) if ollama else OpenAICompatibleProvider(route.name, **way)
+    provider = OllamaProvider(**options) if ollama else OpenAICompatibleProvider(route.name, **options)
     # Otherwise half a reply passes for a whole one.
     profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
-    if thinks_in:  # Left to find the field by itself, pydantic-ai rewrites earlier messages, which spoils the cache.
-        profile.update({"openai_chat_thinking_field": thinks_in, "openai_chat_send_back_thinking_parts": "field"})
+    if (
+        thinking_field
+    ):  # Left to find the field by itself, pydantic-ai rewrites earlier messages, which spoils the cache.
+        profile.update({"openai_chat_thinking_field": thinking_field, "openai_chat_send_back_thinking_parts": "field"})
     return OpenAIChatModel(name, provider=provider, profile=profile)

@@ -7,10 +7,11 @@ from pydantic_ai import messages as pai
 
 from crew.journal.events import Notice
 from crew.runners.api import context_window
-from crew.runners.api.history import BYTES_PER_TOKEN, History, Step, clean, shortened, tokens
-from crew.runners.api.request import Overflow, ask
-from crew.runners.base import Failure, Route
+from crew.runners.api.request import ContextOverflow, ask
+from crew.runners.base import Route, RunnerError
+from crew.runners.history import BYTES_PER_TOKEN, ConversationHistory, HistoryStep, shortened, tokens
 from crew.text import clip, headline
+from crew.tools.core.calls import sanitize
 from crew.tools.core.context import Context
 
 FULL = 0.7
@@ -41,7 +42,7 @@ class Compactor:
 
     route: Route
     context: Context
-    history: History
+    history: ConversationHistory
     fixed: int
     """The system prompt and the tools."""
     window: int = context_window.ASSUMED
@@ -70,7 +71,7 @@ class Compactor:
         requests = [step for step in history.steps if step.kind == "request"]
         floor = self.fixed + (tokens(requests[-1].text) if requests else 0)
         if floor > 0.9 * self.window:
-            raise Failure(
+            raise RunnerError(
                 "request",
                 f"The prompt needs about {floor} tokens and room to work, and the window is {self.window}. "
                 f"{context_window.remedy(self.route)}, or choose a larger model.",
@@ -88,7 +89,7 @@ class Compactor:
         if self.size > (full + self.capacity) / 2:
             await self.summarise(len(history.steps))
 
-    async def recover(self, overflow: Overflow, attempt: int) -> None:
+    async def recover(self, overflow: ContextOverflow, attempt: int) -> None:
         """Make a request that was rejected as too long smaller, more drastically each time, or raise."""
         before = self.rejected = self.size
         await self.measure()
@@ -99,32 +100,32 @@ class Compactor:
             if attempt == 2 or self.size >= before:
                 await self.summarise(len(self.history.steps))
         if attempt >= 3 or not any(step.kind == "reply" for step in self.history.steps):
-            raise Failure("request", f"{overflow} {context_window.remedy(self.route)}, or choose a larger model.")
+            raise RunnerError("request", f"{overflow} {context_window.remedy(self.route)}, or choose a larger model.")
 
     def prune(self) -> None:
         """Drop old outputs, and those that a later call repeats."""
-        recent, seen, cuts = self._recent(), set(), []
+        recent, seen, cuts = self._recent(), set(), {}
         for position, step in reversed(list(enumerate(self.history.visible, self.history.start))):
-            for index, call in enumerate(step.calls):
+            for call in step.calls:
                 stale = position < recent or (str(call), call.output) in seen
                 # What another agent or the user said cannot be had again, so it waits for the summary.
                 if stale and (len(call.shown) > SHORT or call.media) and call.name not in ("delegate", "ask", "skill"):
-                    cuts.append([step.row, index, 0])
+                    cuts[call.key] = 0
                 seen.add((str(call), call.output))
         self._cut(cuts)
 
     def trim(self, goal: int) -> None:
         """Halve the largest outputs until the conversation is down to `goal`."""
-        calls = {(step.row, i): call for step in self.history.visible for i, call in enumerate(step.calls)}
+        calls = {call.key: call for step in self.history.visible for call in step.calls}
         limit = max((len(call.shown) for call in calls.values()), default=0)
         excess = self.size - goal
-        long: dict[tuple[int, int], str] = {}
+        long: dict[str, str] = {}
         for _ in range(TRIM_PASSES):
             if limit <= SHORT or sum(tokens(t) - tokens(shortened(t, limit)) for t in long.values()) >= excess:
                 break
             limit = max(limit // 2, SHORT)
-            long = {place: call.shown for place, call in calls.items() if len(call.shown) > limit}
-        self._cut([[*place, limit] for place in long])
+            long = {key: call.shown for key, call in calls.items() if len(call.shown) > limit}
+        self._cut(dict.fromkeys(long, limit))
 
     async def summarise(self, start: int) -> None:
         """Replace the steps before `start` with a summary."""
@@ -133,7 +134,7 @@ class Compactor:
         if not any(step.kind == "reply" for step in old):
             return
         longest = min(max(self.room // 8, 100), 4000) * BYTES_PER_TOKEN
-        summary = clip(await self._written(old, longest) or _listed(history.summary, old), longest)
+        summary = clip(await self._ask_for_summary(old, longest) or _call_list(history.summary, old), longest)
         digest = [
             "The conversation so far was shortened to fit your context.",
             *(f"<request>\n{step.text}\n</request>" for step in self._requests(start)),
@@ -148,7 +149,7 @@ class Compactor:
         history.add("compaction", summary, start=start, summary=summary, digest="\n\n".join(digest))
         self.context.emit(Notice("Summarised the conversation to fit the model's window.", task=self.context.task))
 
-    def _cut(self, cuts: list[list[int]]) -> None:
+    def _cut(self, cuts: dict[str, int]) -> None:
         if cuts:
             self.history.add("compaction", "", cuts=cuts)
 
@@ -161,7 +162,7 @@ class Compactor:
                 return position + 1
         return self.history.start
 
-    def _requests(self, start: int) -> list[Step]:
+    def _requests(self, start: int) -> list[HistoryStep]:
         """Those to keep word for word: all, unless they crowd out the work. Then the last, the first and the newest."""
         asked = [step for step in self.history.steps if step.kind in ("request", "note")]
         requests = [step for step in asked if step.kind == "request"]
@@ -176,7 +177,7 @@ class Compactor:
             self.context.emit(Notice(text, warning=True, task=self.context.task))
         return [step for step in self.history.steps[:start] if step.row in kept]
 
-    async def _written(self, old: list[Step], longest: int) -> str:
+    async def _ask_for_summary(self, old: list[HistoryStep], longest: int) -> str:
         system = SUMMARISER.format(words=longest // 10)
         for attempt in range(SUMMARY_TRIES):
             await asyncio.sleep(attempt)
@@ -185,18 +186,24 @@ class Compactor:
             request = pai.ModelRequest([pai.SystemPromptPart(system), pai.UserPromptPart(text)])
             try:
                 response = await ask(
-                    self.route, self.context, [request].copy, [], size=tokens(text), window=0, aside=SUMMARY_SECONDS
+                    self.route,
+                    self.context,
+                    [request].copy,
+                    [],
+                    size=tokens(text),
+                    window=0,
+                    summary_timeout=SUMMARY_SECONDS,
                 )
-            except Failure as failure:
-                if failure.outcome.fault in ("auth", "rate"):
+            except RunnerError as failure:
+                if failure.outcome.error_kind in ("auth", "rate"):
                     raise
                 continue
             if summary := (response.text or "").strip():
-                return str(clean(summary))
+                return str(sanitize(summary))
         return ""
 
 
-def _transcript(summary: str, steps: list[Step], limit: int) -> str:
+def _transcript(summary: str, steps: list[HistoryStep], limit: int) -> str:
     """As text of at most `limit` bytes, with the longest pieces shortened first."""
     pieces = []
     for step in steps:
@@ -210,7 +217,7 @@ def _transcript(summary: str, steps: list[Step], limit: int) -> str:
     return clip(text, limit * len(text) // max(len(text.encode()), 1))
 
 
-def _listed(summary: str, steps: list[Step]) -> str:
+def _call_list(summary: str, steps: list[HistoryStep]) -> str:
     """Stands in when the model writes no summary."""
     calls = [f"- {headline(str(call), 120)}{' (failed)' * call.error}" for step in steps for call in step.calls]
     return "\n".join([summary, "Calls made:", *calls]).strip()

@@ -14,20 +14,22 @@ from crew.runners.api import clients
 from crew.runners.base import Route
 
 ASSUMED = 128_000
-OLLAMA_LEAST = 4096
+OLLAMA_MINIMUM = 4096
 """What Ollama serves on a small machine, and all that is safe to assume if it does not say."""
 
 
 @dataclass
-class Served:
+class ServedWindow:
     tokens: int | None = None
     asked: bool = False
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-def served(route: Route) -> Served:
-    found: Served = rate_limits.shared().setdefault((Served, str(route)), Served())
-    return found
+_served = rate_limits.per_event_loop(dict[str, ServedWindow])
+
+
+def served(route: Route) -> ServedWindow:
+    return _served().setdefault(str(route), ServedWindow())
 
 
 async def window(settings: Settings, route: Route) -> int:
@@ -36,12 +38,12 @@ async def window(settings: Settings, route: Route) -> int:
         async with state.lock:
             if not state.asked:
                 with suppress(httpx2.TransportError):  # the request itself will report it
-                    state.tokens = await _survey(route, software) or state.tokens
+                    state.tokens = await _query_server(route, software) or state.tokens
                     state.asked = True
     stated = catalog.stated(settings, route).context_window
     if state.tokens:
         return min(state.tokens, stated or state.tokens)
-    return catalog.window(settings, route) or (OLLAMA_LEAST if software == "ollama" and state.asked else ASSUMED)
+    return catalog.window(settings, route) or (OLLAMA_MINIMUM if software == "ollama" and state.asked else ASSUMED)
 
 
 def remedy(route: Route) -> str:
@@ -59,7 +61,7 @@ def _software(route: Route) -> str | None:
     return {"llama.cpp": "llama.cpp", "uvicorn": "vllm"}.get(clients.client(route).software) if compatible else None
 
 
-async def _survey(route: Route, software: str) -> int | None:
+async def _query_server(route: Route, software: str) -> int | None:
     root = str(route.provider.base_url).rstrip("/").removesuffix("/v1")
     headers = {"authorization": f"Bearer {key}"} if (key := catalog.api_key(route)) else {}
 
@@ -68,7 +70,7 @@ async def _survey(route: Route, software: str) -> int | None:
         return (await http.request(method, root + path, json=body, headers=headers, timeout=300 if body else 10)).json()
 
     def limit(slots: int) -> None:
-        rate_limits.gate(route).limit = route.provider.max_parallel or max(slots, 1)
+        rate_limits.limiter(route).limit = route.provider.max_parallel or max(slots, 1)
 
     async def loaded() -> int | None:
         names = (str(route.model).lower(), f"{route.model}:latest".lower())

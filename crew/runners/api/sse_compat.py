@@ -9,7 +9,7 @@ END = b"data: [DONE]"
 STOP = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
 
 
-async def mended(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def normalized(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     pending, finished, whole = b"", False, None
     async for data in stream:
         pending += data

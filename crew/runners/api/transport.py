@@ -1,9 +1,16 @@
 """The HTTP client under the SDKs. A streamed reply passes through crew's filters on its way to them."""
 
+import logging
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import httpx2
+
+log = logging.getLogger(__name__)
+log_label = ContextVar("log_label", default="crew")
+"""The task and the route that are sending."""
 
 Filter = Callable[[AsyncIterator[bytes]], AsyncIterator[bytes]]
 
@@ -12,7 +19,13 @@ class FilteringClient(httpx2.AsyncClient):
     filters: Sequence[Filter] = ()
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        if log.isEnabledFor(logging.DEBUG):  # Neither the headers nor the query: both can hold a key.
+            body = (await request.aread()).decode(errors="replace")
+            log.debug("%s: %s %s %s", log_label.get(), request.method, request.url.path, body)
+        started = time.monotonic()
         response = await super().send(request, **options)
+        seconds = time.monotonic() - started
+        log.debug("%s: HTTP %d, first byte after %.3f s", log_label.get(), response.status_code, seconds)
         if response.status_code != 200 or not options.get("stream") or not self.filters:
             return response
         kept = [(name, value) for name, value in response.headers.raw if not name.lower().startswith(b"content-")]

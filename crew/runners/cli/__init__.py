@@ -11,13 +11,13 @@ from importlib import import_module
 from crew.config.settings import CLI_PROVIDERS, Provider
 from crew.errors import Refused
 from crew.runners import catalog
-from crew.runners.base import Outcome, Route, Turn
-from crew.runners.cli.program import Billing, Program
+from crew.runners.base import Route
+from crew.runners.cli.process import Billing, CliProgram
 
-PROGRAMS: dict[str, Program] = {name: import_module(f"{__name__}.{name}").PROGRAM for name in CLI_PROVIDERS}
+PROGRAMS: dict[str, CliProgram] = {name: import_module(f"{__name__}.{name}").PROGRAM for name in CLI_PROVIDERS}
 
 
-def program_for(provider: Provider) -> Program:
+def program_for(provider: Provider) -> CliProgram:
     if provider.type != "acp":
         return PROGRAMS[provider.type or ""]
     from crew.runners.cli import acp
@@ -53,9 +53,3 @@ def route_for(name: str, provider: Provider, size: str) -> Route:
     provider = provider.model_copy(update={"type": kind, "command": [os.path.abspath(found), *command[1:]]})
     models = {} if program_for(provider).redirected({**os.environ, **provider.env}) else catalog.TYPES[kind].models
     return Route(name, provider, models.get(size), signed_in(provider) or "subscription", guessed=size in models)
-
-
-async def run(route: Route, turn: Turn) -> Outcome:
-    from crew.runners.cli.driver import drive
-
-    return await drive(program_for(route.provider), route, turn)

@@ -3,7 +3,6 @@
 import asyncio
 import importlib
 import re
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,37 +11,38 @@ from typing import TYPE_CHECKING, Any, cast
 
 from crew.runners.base import Outcome
 from crew.runners.cli.errors import failure
-from crew.runners.cli.program import Env, Program, dig, encoded, folder, xdg_folders
+from crew.runners.cli.files import Env, dig, encoded, folder, xdg_folders
+from crew.runners.cli.process import CliProcess, CliProgram
 from crew.workspace import sandbox
 
 if TYPE_CHECKING:
     from acp.client.connection import ClientSideConnection
     from acp.schema import AgentCapabilities, PermissionOption, RequestPermissionResponse, ToolCallUpdate
 
-    from crew.runners.cli.process import Job
-
 STATUS = {-32000: 401, -32003: 429, -32004: 503}
 """By the protocol's error code. Some agents give the HTTP status itself."""
 CHANGING = ("edit", "delete", "move", "execute")
 
 
-def program(command: Sequence[str], known: Mapping[str, Program]) -> Program:
+def program(command: Sequence[str], known: Mapping[str, CliProgram]) -> CliProgram:
     """A CLI that crew knows keeps its settings, and an adapter such as `codex-acp` that CLI's sign-in."""
     name = Path(command[0]).name if command else ""
-    if (same := known.get(name)) and same.confine:
-        return replace(same, talk=talk, reports_late=False)
+    if (same := known.get(name)) and same.configure:
+        return replace(same, run_session=run_session, reports_late=False)
     if adapted := known.get(name.partition("-")[0]):
-        return replace(adapted, talk=talk, confine=None, ends_itself=False, reports_late=False, tame=False)
+        return replace(
+            adapted, run_session=run_session, configure=None, ends_itself=False, reports_late=False, tools_off=False
+        )
 
     def folders(env: Env) -> list[Path]:
         return [folder(env, "HOME", ".") / f".{name}", *xdg_folders(env, name)]
 
-    return Program(talk, lambda env: None, folders, keys=("*_API_KEY",), tame=False)
+    return CliProgram(run_session, lambda env: None, folders, keys=("*_API_KEY",), tools_off=False)
 
 
-def _objection(job: "Job") -> str | None:
+def _refusal(process: CliProcess) -> str | None:
     """Why the rules could not be kept with an agent whose own tools stay on."""
-    context = job.turn.context
+    context = process.turn.context
     settings = context.config.settings
     if settings.permissions.shell in ("ask", "deny") or "bash" in map(str.lower, settings.disabled_tools):
         return "crew cannot switch off this agent's own shell. Use another provider, or permit the shell."
@@ -51,12 +51,12 @@ def _objection(job: "Job") -> str | None:
     return None
 
 
-class _Client:
+class _AcpClient:
     """crew's side. It permits crew's tools and nothing else."""
 
-    def __init__(self, job: "Job") -> None:
-        self._job = job
-        names = "|".join(re.escape(tool.name) for tool in job.turn.tools)
+    def __init__(self, process: CliProcess) -> None:
+        self._process = process
+        names = "|".join(re.escape(tool.name) for tool in process.turn.tools)
         self._crews = re.compile(rf"(?:Tool: |mcp[_.]+)?crew[_./: ]+(?:{names})\b|(?:{names}) \(crew\b")
         self._own: dict[str, str] = {}
         self.listening = False
@@ -70,7 +70,7 @@ class _Client:
 
     def observe(self, event: Any) -> None:
         """Agents report a turn's usage in fields that the protocol, and so the SDK, does not have."""
-        self._job.active_at = time.monotonic()
+        self._process.output_arrived()
         if dig(event.message, "result", "stopReason"):
             self.ending = event.message["result"]
 
@@ -80,93 +80,102 @@ class _Client:
         from acp.schema import RequestPermissionResponse
 
         if not (allowed := self._is_crews(tool_call)):
-            self._job.strayed(tool_call.title or tool_call.name or "a tool of its own")
+            self._process.refuse_call(tool_call.title or tool_call.name or "a tool of its own")
         chosen = [option.option_id for option in options if option.kind == ("allow_once" if allowed else "reject_once")]
         outcome = {"outcome": "selected", "optionId": chosen[0]} if chosen else {"outcome": "cancelled"}
         return RequestPermissionResponse.model_validate({"outcome": outcome})
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
-        job = self._job
+        process = self._process
         match update.session_update if self.listening else None:
             case "agent_message_chunk" | "agent_thought_chunk" as kind if update.content.type == "text":
-                job.speech.say(update.content.text, thinking=kind == "agent_thought_chunk")
+                process.text.add(update.content.text, thinking=kind == "agent_thought_chunk")
             case "usage_update":
                 self.used += update.used
-                job.meter.window = update.size
-            case "token_usage" if not job.program.follow:
-                _spend(job, update.usage.model_dump(by_alias=True))
+                process.meter.window = update.size
+            case "token_usage" if not process.program.follow:
+                _record_usage(process, update.usage.model_dump(by_alias=True))
             case "tool_call" | "tool_call_update" as kind:
                 if kind == "tool_call":
-                    job.speech.set_aside()
+                    process.text.mark_call()
                 if update.kind in CHANGING:
                     self._own.setdefault(update.tool_call_id, update.title or update.kind)
                 if update.status == "completed" and (title := self._own.get(update.tool_call_id)):
                     error = f"It ran a tool of its own ({title}) unasked. Set it to ask before it uses its tools."
-                    job.fail_soon(Outcome(error=error, fault="request"))
+                    process.fail_soon(Outcome(error=error, error_kind="request"))
 
 
-def _spend(job: "Job", usage: dict[str, Any], *, summed: bool = False) -> None:
+def _record_usage(process: CliProcess, usage: dict[str, Any], *, summed: bool = False) -> None:
     output = (usage.get("outputTokens") or 0) + (usage.get("thoughtTokens") or 0)
-    job.meter.spend(None, usage["totalTokens"] - output, usage.get("cachedReadTokens") or 0, output, summed=summed)
+    process.meter.record(None, usage["totalTokens"] - output, usage.get("cachedReadTokens") or 0, output, summed=summed)
 
 
-def _prompt(job: "Job", can: "AgentCapabilities") -> list[Any]:
+def _prompt(process: CliProcess, can: "AgentCapabilities") -> list[Any]:
     from acp.schema import ImageContentBlock, TextContentBlock
 
     sees = bool(dig(can.model_dump(), "prompt_capabilities", "image"))
-    images = [(kind, data) for kind, data in map(encoded, job.media) if sees and kind.startswith("image/")]
-    system = [] if job.program.confine or job.resumes else [job.system.read_text(encoding="utf-8")]
+    images = [(kind, data) for kind, data in map(encoded, process.media) if sees and kind.startswith("image/")]
+    system = [] if process.program.configure or process.resumes else [process.system.read_text(encoding="utf-8")]
     return [
-        *(TextContentBlock(text=text) for text in (*system, job.message + job.media_note(".pdf" if sees else ""))),
+        *(
+            TextContentBlock(text=text)
+            for text in (*system, process.message + process.media_note(".pdf" if sees else ""))
+        ),
         *(ImageContentBlock(mime_type=kind, data=data) for kind, data in images),
     ]
 
 
-async def _converse(job: "Job", agent: "ClientSideConnection", client: _Client) -> Outcome | None:
+async def _prompt_agent(process: CliProcess, agent: "ClientSideConnection", client: _AcpClient) -> Outcome | None:
     from acp import PROTOCOL_VERSION, schema
 
     can = (await agent.initialize(PROTOCOL_VERSION)).agent_capabilities or schema.AgentCapabilities()
-    access = schema.EnvVariable(name="CREW_TOOLS", value=job.env["CREW_TOOLS"])
-    crew = schema.McpServerStdio(name="crew", command=job.bridge[0], args=job.bridge[1:], env=[access])
-    place: dict[str, Any] = {"cwd": str(job.folder), "mcp_servers": [] if job.program.confine else [crew]}
-    if job.resumes and not can.load_session:
+    access = schema.EnvVariable(name="CREW_TOOLS", value=process.env["CREW_TOOLS"])
+    crew = schema.McpServerStdio(name="crew", command=process.bridge[0], args=process.bridge[1:], env=[access])
+    place: dict[str, Any] = {"cwd": str(process.folder), "mcp_servers": [] if process.program.configure else [crew]}
+    if process.resumes and not can.load_session:
         return None
-    begun = await (agent.load_session(session_id=job.resumes, **place) if job.resumes else agent.new_session(**place))
-    session = job.resumes or cast("schema.NewSessionResponse", begun).session_id
-    if job.program.follow:
-        job.program.follow(job, session)
-    job.opened(session)
-    if job.route.model and not job.program.confine:
+    begun = await (
+        agent.load_session(session_id=process.resumes, **place) if process.resumes else agent.new_session(**place)
+    )
+    session = process.resumes or cast("schema.NewSessionResponse", begun).session_id
+    if process.program.follow:
+        process.program.follow(process, session)
+    process.opened(session)
+    if process.route.model and not process.program.configure:
         choices = [option.id for option in (begun and begun.config_options) or [] if option.category == "model"]
         if not choices:
-            return Outcome(error=f"It offers no choice of model. Name only '{job.route.name}'.", fault="request")
-        await agent.set_config_option(choices[0], session, job.route.model)
+            return Outcome(
+                error=f"It offers no choice of model. Name only '{process.route.name}'.", error_kind="request"
+            )
+        await agent.set_config_option(choices[0], session, process.route.model)
     client.listening = True
-    reason = (await agent.prompt(session, _prompt(job, can))).stop_reason
-    job.catch_up()
-    if not job.meter.replies and (usage := client.ending.get("usage")):
-        _spend(job, usage, summed=True)
-    elif not job.meter.replies:  # An estimate, so that the token budget still binds.
-        job.meter.spend(None, client.used or len(job.message) // 4 + 1, 0, len(job.speech.answer) // 4, summed=True)
+    reason = (await agent.prompt(session, _prompt(process, can))).stop_reason
+    process.read_session_files()
+    if not process.meter.replies and (usage := client.ending.get("usage")):
+        _record_usage(process, usage, summed=True)
+    elif not process.meter.replies:  # An estimate, so that the token budget still binds.
+        process.meter.record(
+            None, client.used or len(process.message) // 4 + 1, 0, len(process.text.answer) // 4, summed=True
+        )
     if reason == "end_turn":
-        return Outcome(job.speech.answer)
-    return Outcome(error=f"It stopped early ({reason}).", fault="request" if reason == "refusal" else "agent")
+        return Outcome(process.text.answer)
+    return Outcome(error=f"It stopped early ({reason}).", error_kind="request" if reason == "refusal" else "agent")
 
 
-async def talk(job: "Job") -> Outcome | None:
-    if not job.program.tame and (objection := _objection(job)):
-        return Outcome(error=objection, fault="request")
-    child = await job.start(*(job.program.confine(job) if job.program.confine else ([], {})))
+async def run_session(process: CliProcess) -> Outcome | None:
+    if not process.program.tools_off and (refusal := _refusal(process)):
+        return Outcome(error=refusal, error_kind="request")
+    child = await process.start(*(process.program.configure(process) if process.program.configure else ([], {})))
     acp = await asyncio.to_thread(importlib.import_module, "acp")
-    client = _Client(job)
+    client = _AcpClient(process)
     agent = acp.connect_to_agent(client, child.stdin, child.stdout, observers=[client.observe])
     try:
-        return await _converse(job, agent, client)
+        return await _prompt_agent(process, agent, client)
     except acp.RequestError as error:
         message = f"{error} {dig(error.data, 'details') or ''}"
         return failure(message, STATUS.get(error.code) or (error.code if error.code > 0 else None))
     except ConnectionError:
-        await job.finish(child)
+        await process.finish(child)
         return None
     finally:
         with suppress(ConnectionError):

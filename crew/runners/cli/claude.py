@@ -4,14 +4,12 @@ import json
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crew.runners.base import Outcome
 from crew.runners.cli.errors import failure
-from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, encoded, folder, read
-
-if TYPE_CHECKING:
-    from crew.runners.cli.process import Job
+from crew.runners.cli.files import Env, dig, encoded, folder, read
+from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
 
 CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ".aws",
@@ -73,8 +71,8 @@ def signed_in(env: Env) -> Billing | None:
     return "api" if env.get("ANTHROPIC_API_KEY") or account.get("primaryApiKey") else None
 
 
-def _arguments(job: "Job") -> list[str]:
-    server = {"command": job.bridge[0], "args": job.bridge[1:], "alwaysLoad": True}
+def _arguments(process: CliProcess) -> list[str]:
+    server = {"command": process.bridge[0], "args": process.bridge[1:], "alwaysLoad": True}
     options = {
         "--input-format": "stream-json",
         "--output-format": "stream-json",
@@ -83,65 +81,71 @@ def _arguments(job: "Job") -> list[str]:
         "--setting-sources": "user",
         "--settings": json.dumps({"disableAllHooks": True}),
         "--mcp-config": json.dumps({"mcpServers": {"crew": server}}),
-        "--system-prompt-file": str(job.system),
-        "--model": job.route.model,
-        "--effort": "low" if job.route.effort == "minimal" else job.route.effort,
-        "--resume": job.resumes,
+        "--system-prompt-file": str(process.system),
+        "--model": process.route.model,
+        "--effort": "low" if process.route.effort == "minimal" else process.route.effort,
+        "--resume": process.resumes,
     }
     flags = ["-p", "--verbose", "--include-partial-messages", "--strict-mcp-config", "--disable-slash-commands"]
     return [*flags, "--tools", "", *(f"{name}={value}" for name, value in options.items() if value)]
 
 
-def _input(job: "Job") -> str:
-    content: list[dict[str, Any]] = [{"type": "text", "text": job.message}]
-    for kind, data in map(encoded, job.media):
+def _input(process: CliProcess) -> str:
+    content: list[dict[str, Any]] = [{"type": "text", "text": process.message}]
+    for kind, data in map(encoded, process.media):
         source = {"type": "base64", "media_type": kind, "data": data}
         content.append({"type": "image" if kind.startswith("image/") else "document", "source": source})
     return json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n"
 
 
-def _spend(job: "Job", model: str, usage: dict[str, Any]) -> None:
+def _record_usage(process: CliProcess, model: str, usage: dict[str, Any]) -> None:
     names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
     fresh, cached, written, output = (usage.get(name) or 0 for name in names)
-    job.meter.spend(model, fresh + cached + written, cached, output, written=written, priced_later=True)
+    process.meter.record(model, fresh + cached + written, cached, output, written=written, priced_later=True)
 
 
-async def talk(job: "Job") -> Outcome | None:
+async def run_session(process: CliProcess) -> Outcome | None:
     reply: dict[str, Any] = {}
     outcome, resets = None, None
-    async for event in job.events(_arguments(job), VARIABLES, _input(job)):
+    async for event in process.events(_arguments(process), VARIABLES, _input(process)):
         match event:
             case {"type": "system", "subtype": "init", "session_id": session}:
-                job.opened(session)
-                if job.route.billing == "subscription" and (source := event.get("apiKeySource", "none")) != "none":
-                    fix = f"To allow that, set providers.{job.route.name}.billing to api."
-                    return Outcome(error=f"It would bill {source}, not the subscription. {fix}", fault="auth")
+                process.opened(session)
+                if process.route.billing == "subscription" and (source := event.get("apiKeySource", "none")) != "none":
+                    fix = f"To allow that, set providers.{process.route.name}.billing to api."
+                    return Outcome(error=f"It would bill {source}, not the subscription. {fix}", error_kind="auth")
                 if dig(next(iter(event.get("mcp_servers") or []), None), "status") != "connected":
-                    return Outcome(error="It did not load crew's tools. Does a policy forbid MCP?", fault="request")
+                    return Outcome(
+                        error="It did not load crew's tools. Does a policy forbid MCP?", error_kind="request"
+                    )
             case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
                 reply = message
             case {"type": "stream_event", "event": {"delta": {"type": "text_delta", "text": text}}}:
-                job.speech.say(text)
+                process.text.add(text)
             case {"type": "stream_event", "event": {"delta": {"type": "thinking_delta", "thinking": text}}}:
-                job.speech.say(text, thinking=True)
+                process.text.add(text, thinking=True)
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
-                _spend(job, reply["model"], reply["usage"] | {name: count for name, count in usage.items() if count})
+                _record_usage(
+                    process, reply["model"], reply["usage"] | {name: count for name, count in usage.items() if count}
+                )
             case {"type": "assistant", "message": {"content": [{"type": "tool_use", "name": name}]}}:
-                job.saw_call(name, crews=name.startswith("mcp__crew__"))
+                process.saw_call(name, crews=name.startswith("mcp__crew__"))
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": int(at)}}:
                 resets = max(at - time.time(), 1)
             case {"type": "result"}:
-                since = event.get("model_usage_since_last_result") or (None if job.resumes else event.get("modelUsage"))
+                since = event.get("model_usage_since_last_result") or (
+                    None if process.resumes else event.get("modelUsage")
+                )
                 if since:
-                    job.meter.settle(sum(usage["costUSD"] for usage in since.values()))
+                    process.meter.reconcile_cost(sum(usage["costUSD"] for usage in since.values()))
                 text = event.get("result") or " ".join(event.get("errors") or [])
                 failed = event.get("is_error") or event["subtype"] != "success"
                 outcome = failure(text, event.get("api_error_status"), resets) if failed else Outcome(text)
     return outcome
 
 
-PROGRAM = Program(
-    talk,
+PROGRAM = CliProgram(
+    run_session,
     signed_in,
     folders,
     package="@anthropic-ai/claude-code",

@@ -3,15 +3,13 @@
 import json
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crew.runners import rate_limits
 from crew.runners.base import Outcome
 from crew.runners.cli.errors import failure
-from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, folder, read
-
-if TYPE_CHECKING:
-    from crew.runners.cli.process import Job
+from crew.runners.cli.files import Env, dig, folder, read
+from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
 
 SWITCHED_OFF = (
     "apps", "browser_use", "computer_use", "goals", "hooks", "image_generation", "memories", "multi_agent", "plugins",
@@ -38,6 +36,7 @@ PLAIN_MODEL: dict[str, Any] = {
     "supports_search_tool": False,
     "tool_mode": "direct",
 }
+_catalogs = rate_limits.per_event_loop(dict[str, str])
 
 
 def _home(env: Env) -> Path:
@@ -79,23 +78,23 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-async def _catalog(job: "Job", env: Env) -> str | None:
+async def _catalog(process: CliProcess, env: Env) -> str | None:
     """Codex's own list of models, less the tools that come with each, which no setting removes.
 
     Without it the model is still offered `apply_patch`, and the read-only sandbox refuses every patch.
     """
-    kept, key = rate_limits.shared(), (_catalog, job.route.name)
-    if key not in kept:
-        async for listing in job.events(["debug", "models"], env, ""):
+    cached, key = _catalogs(), process.route.name
+    if key not in cached:
+        async for listing in process.events(["debug", "models"], env, ""):
             if models := [model | PLAIN_MODEL for model in listing.get("models", [])]:
-                kept[key] = json.dumps({"models": models})
-    return str(job.file("models.json", kept[key])) if key in kept else None
+                cached[key] = json.dumps({"models": models})
+    return str(process.file("models.json", cached[key])) if key in cached else None
 
 
-async def _arguments(job: "Job", config: dict[str, Any], env: Env) -> list[str]:
+async def _arguments(process: CliProcess, config: dict[str, Any], env: Env) -> list[str]:
     server = {
-        "command": job.bridge[0],
-        "args": job.bridge[1:],
+        "command": process.bridge[0],
+        "args": process.bridge[1:],
         "env_vars": ["CREW_TOOLS"],
         "required": True,
         "supports_parallel_tool_calls": True,
@@ -107,76 +106,80 @@ async def _arguments(job: "Job", config: dict[str, Any], env: Env) -> list[str]:
     theirs = {name: {"enabled": False} for name in config.get("mcp_servers", {})}
     settings = SETTINGS | {
         "mcp_servers": theirs | {"crew_tools": server},
-        "model_catalog_json": await _catalog(job, env),
-        "model_instructions_file": str(job.system),
-        "model_reasoning_effort": {"minimal": "low", "max": "xhigh"}.get(job.route.effort or "", job.route.effort),
+        "model_catalog_json": await _catalog(process, env),
+        "model_instructions_file": str(process.system),
+        "model_reasoning_effort": {"minimal": "low", "max": "xhigh"}.get(
+            process.route.effort or "", process.route.effort
+        ),
     }
     if _gateway(config):
         settings["model_providers"] = {config["model_provider"]: {"request_max_retries": 0, "stream_max_retries": 0}}
     return [
         *("exec", "--json", "--skip-git-repo-check", "--sandbox=read-only"),
         *(f"--config={key}={_toml(value)}" for key, value in settings.items() if value is not None),
-        *([f"--model={job.route.model}"] if job.route.model else []),
-        *(["resume", job.resumes] if job.resumes else []),
+        *([f"--model={process.route.model}"] if process.route.model else []),
+        *(["resume", process.resumes] if process.resumes else []),
         "-",
-        *(f"--image={path}" for path in job.media if path.suffix.lower() != ".pdf"),
+        *(f"--image={path}" for path in process.media if path.suffix.lower() != ".pdf"),
     ]
 
 
-def _spend(job: "Job", model: str | None, usage: dict[str, int]) -> None:
+def _record_usage(process: CliProcess, model: str | None, usage: dict[str, int]) -> None:
     counts = usage["input_tokens"], usage["cached_input_tokens"], usage["output_tokens"]
-    job.meter.spend(model, *counts, written=usage.get("cache_write_input_tokens", 0))
+    process.meter.record(model, *counts, written=usage.get("cache_write_input_tokens", 0))
 
 
-async def talk(job: "Job") -> Outcome | None:
-    config, env = _config(job.env), {}
-    if job.route.billing == "api":
-        env = job.users_variables(str(_gateway(config).get("env_key")))
-        if (key := job.env.get("OPENAI_API_KEY")) and not (_home(job.env) / "auth.json").exists():
-            env["CODEX_API_KEY"] = job.env.get("CODEX_API_KEY", key)
+async def run_session(process: CliProcess) -> Outcome | None:
+    config, env = _config(process.env), {}
+    if process.route.billing == "api":
+        env = process.users_variables(str(_gateway(config).get("env_key")))
+        if (key := process.env.get("OPENAI_API_KEY")) and not (_home(process.env) / "auth.json").exists():
+            env["CODEX_API_KEY"] = process.env.get("CODEX_API_KEY", key)
 
     def record(line: dict[str, Any]) -> None:
         match line:
             case {"type": "token_usage_record", "payload": {"usage": usage}}:
-                _spend(job, line["payload"].get("model"), usage)
+                _record_usage(process, line["payload"].get("model"), usage)
             case {"type": "event_msg", "payload": {"model_context_window": int(window)}}:
-                job.meter.window = window
+                process.meter.window = window
             case {"type": "response_item", "payload": {"type": "function_call" | "custom_tool_call"} as call}:
                 if "crew" not in call.get("namespace", ""):
-                    job.strayed(call["name"])
+                    process.refuse_call(call["name"])
 
     def follow(session: str) -> None:
         """The stream tells usage only at the end, and for all turns together. The session's file has each reply's."""
-        job.follow(_home(job.env) / "sessions", f"*/*/*/rollout-*-{session}.jsonl", record)
+        process.follow(_home(process.env) / "sessions", f"*/*/*/rollout-*-{session}.jsonl", record)
 
-    if job.resumes:
-        follow(job.resumes)
-    async for event in job.events(await _arguments(job, config, env), env, job.message + job.media_note(".pdf")):
+    if process.resumes:
+        follow(process.resumes)
+    async for event in process.events(
+        await _arguments(process, config, env), env, process.message + process.media_note(".pdf")
+    ):
         match event:
             case {"type": "thread.started", "thread_id": session}:
-                job.opened(session)
-                if session != job.resumes:
+                process.opened(session)
+                if session != process.resumes:
                     follow(session)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
-                job.speech.say(text, whole=True)
+                process.text.add(text, whole=True)
             case {"type": "item.started", "item": {"type": "mcp_tool_call"}}:
-                job.speech.set_aside()
+                process.text.mark_call()
             case {"type": "item.completed", "item": {"type": "reasoning", "text": text}}:
-                job.speech.say(text, thinking=True)
-            case {"type": "error", "message": message} if failure(message).fault in ("auth", "rate"):
+                process.text.add(text, thinking=True)
+            case {"type": "error", "message": message} if failure(message).error_kind in ("auth", "rate"):
                 return failure(message)
             case {"type": "turn.failed", "error": {"message": message}}:
                 return failure(message)
             case {"type": "turn.completed", "usage": usage}:
-                job.catch_up()
-                if not job.meter.replies:
-                    _spend(job, None, usage)
-                return Outcome(job.speech.answer)  # Its session is saved, and it would take two seconds to exit.
+                process.read_session_files()
+                if not process.meter.replies:
+                    _record_usage(process, None, usage)
+                return Outcome(process.text.answer)  # Its session is saved, and it would take two seconds to exit.
     return None
 
 
-PROGRAM = Program(
-    talk,
+PROGRAM = CliProgram(
+    run_session,
     signed_in,
     lambda env: [_home(env)],
     package="@openai/codex",

@@ -1,6 +1,7 @@
 """Takes any CLI through one turn."""
 
 import asyncio
+import logging
 import re
 import sys
 import tempfile
@@ -12,120 +13,142 @@ from pathlib import Path
 
 from crew import paths
 from crew.errors import Stop
+from crew.runners import rate_limits
 from crew.runners.base import Outcome, Route, Turn
-from crew.runners.cli import server
-from crew.runners.cli.calls import Calls, finish_interrupted
+from crew.runners.cli import program_for, server
+from crew.runners.cli.calls import CallHandler
 from crew.runners.cli.errors import failure
-from crew.runners.cli.history import History
-from crew.runners.cli.process import Job
-from crew.runners.cli.program import Program
+from crew.runners.cli.process import CliProcess, CliProgram
+from crew.runners.history import ConversationHistory
+from crew.runners.tool_calls import recover_calls
 from crew.text import clip, mask
 from crew.workspace.checkout import Checkout
 from crew.workspace.shell.shell import Shell
 
+log = logging.getLogger(__name__)
+
 TICK = 0.05
-STRAYS = 5
+MAX_REFUSED_CALLS = 5
 
 
-async def drive(program: Program, route: Route, turn: Turn) -> Outcome:
-    context, history = turn.context, History(turn, route.name)
-    await finish_interrupted(turn, history)
-    known = history.results
-    while (submitted := history.submitted()) is None:
-        for note in filter(str.strip, context.notes()):
-            history.heard(note)
-        if (answer := history.answer()) is not None:
-            return Outcome(answer)
+async def run(route: Route, turn: Turn, history: ConversationHistory) -> Outcome:
+    await recover_calls(turn, history)
+    async with rate_limits.Slot(route) as slot:
+        outcome = await _drive(program_for(route.provider), route, turn, history, slot)
+        rate_limits.report(route, outcome)
+        return outcome
+
+
+async def _drive(
+    program: CliProgram, route: Route, turn: Turn, history: ConversationHistory, slot: rate_limits.Slot
+) -> Outcome:
+    context, resume = turn.context, True
+    while history.submitted is None:
+        history.add_notes(context.notes())
+        if (last := history.steps[-1]).kind == "reply" and not (last.calls or last.truncated):
+            return Outcome(history.answer)
         context.guard()
         try:
-            async with _job(program, route, turn, history) as job:
-                outcome = await _watch(job, history)
+            async with _process(program, route, turn, history, resume) as process:
+                outcome = await _supervise(process, CallHandler(process, history, slot))
         except OSError as error:
-            return Outcome(error=f"It could not be started: {error}", fault="request")
+            return Outcome(error=f"It could not be started: {error}", error_kind="request")
         if outcome.submitted is not None:
             return outcome
-        if outcome.error is None and not (outcome.text.strip() or history.begun):
+        if outcome.error is None and not (outcome.text.strip() or history.replies):
             outcome = failure("The reply was empty.")
+        resume = outcome.error is None
         if outcome.error is None:
-            history.said(outcome.text, final=True)
-        elif job.resumes and not job.is_open:
-            history.session = None  # The CLI has lost it. The transcript serves.
-        else:
-            told = clip(mask(outcome.error), 1500).replace(" · Please run /login", "")
-            if outcome.fault == "auth" and program.login:
-                told = f"{told.rstrip('.')}. Sign in with `{program.login}`."
-            return replace(outcome, error=told, progressed=history.results > known)
-    return Outcome(submitted=submitted)
+            history.add_reply(outcome.text, session={route.name: process.session})
+        elif (
+            process.is_open or not process.resumes
+        ):  # Otherwise the CLI has lost the session, and gets the transcript next.
+            message = clip(mask(outcome.error), 1500).replace(" · Please run /login", "")
+            if outcome.error_kind == "auth" and program.login:
+                message = f"{message.rstrip('.')}. Sign in with `{program.login}`."
+            return replace(outcome, error=message)
+    return Outcome(submitted=history.submitted)
 
 
-async def _no(command: str, outside: bool) -> bool:
+async def _deny(command: str, outside: bool) -> bool:
     return False
 
 
 @asynccontextmanager
-async def _job(program: Program, route: Route, turn: Turn, history: History) -> AsyncIterator[Job]:
+async def _process(
+    program: CliProgram, route: Route, turn: Turn, history: ConversationHistory, resume: bool
+) -> AsyncIterator[CliProcess]:
     home = paths.state_home() / "providers"
     folder = home / f"crew-{re.sub('[^a-z0-9]+', '-', route.name.lower())}"
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=home, prefix="job-") as files:
+    with tempfile.TemporaryDirectory(dir=home, prefix="process-") as files:
         readable = [Path(files), Path(server.BRIDGE[-1]).parent, Path(sys.prefix), Path(sys.base_prefix)]
         place = Checkout(folder.resolve(), folder.resolve(), Path(files) / "shell")
         place.home.mkdir()
-        async with Shell(place, turn.context.config.settings, writes=False, approve=_no, readable=readable) as shell:
-            yield Job(program, route, turn, history, shell, Path(files))
+        async with Shell(place, turn.context.config.settings, writes=False, approve=_deny, readable=readable) as shell:
+            yield CliProcess(program, route, turn, history, shell, Path(files), resume)
 
 
-async def _watch(job: Job, history: History) -> Outcome:
+async def _supervise(process: CliProcess, calls: CallHandler) -> Outcome:
     """Lets the CLI work until it ends, or until crew ends it."""
-    calls = Calls(job, history)
-    async with server.serving(job.turn.tools, calls.make) as access:
-        job.env["CREW_TOOLS"] = access
-        talking = asyncio.ensure_future(job.program.talk(job))
+    outcome: Outcome | Stop | None = None
+    async with server.serving(process.turn.tools, calls.make) as access:
+        process.env["CREW_TOOLS"] = access
+        session = asyncio.ensure_future(process.program.run_session(process))
         try:
-            while not talking.done() and not _over(job, calls):
-                await asyncio.wait([talking], timeout=TICK)
-                job.speech.show(more=True)
-                job.catch_up()
-            outcome = calls.ending or _verdict(job, talking)
+            while not session.done() and not _should_end(process, calls):
+                await asyncio.wait([session], timeout=TICK)
+                process.text.flush(more=True)
+                process.read_session_files()
+            outcome = calls.ending or _outcome(process, session)
         finally:
             if calls.pending:
-                job.cut_off()
-            job.kill()
-            for task in (talking, *job.readers):
+                process.kill_children()
+            process.kill()
+            for task in (session, *process.readers):
                 task.cancel()
-            await asyncio.gather(talking, *job.readers, return_exceptions=True)
-            job.catch_up()
-            job.speech.show()
-            job.meter.settle()
+            await asyncio.gather(session, *process.readers, return_exceptions=True)
+            process.read_session_files()
+            process.text.flush()
+            process.meter.reconcile_cost()
+            seconds = time.monotonic() - process.started_at
+            log.debug(
+                "%s: %s: %r after %.3f s", process.turn.context.task, process.route, outcome or "cancelled", seconds
+            )
     if isinstance(outcome, Stop):
         raise outcome
     return outcome
 
 
-def _over(job: Job, calls: Calls) -> bool:
-    now, limit = time.monotonic(), job.turn.context.config.settings.limits.stall_seconds
-    if job.doomed and now > job.doomed[0]:
-        calls.end(job.doomed[1], at_once=True)
-    elif not calls.running and now > job.active_at + limit:
+def _should_end(process: CliProcess, calls: CallHandler) -> bool:
+    now, limit = time.monotonic(), process.turn.context.config.settings.limits.stall_seconds
+    if process.pending_failure and now > process.pending_failure[0]:
+        calls.end(process.pending_failure[1], at_once=True)
+    elif not calls.running and now > process.active_at + limit:
         calls.end(failure(f"It stalled: nothing came for {limit:g} s (limits.stall_seconds)."), at_once=True)
-    elif len(job.strays) >= STRAYS:
-        calls.end(_strayed(job), at_once=True)
+    elif len(process.refused_calls) >= MAX_REFUSED_CALLS:
+        calls.end(_used_own_tool(process), at_once=True)
     return calls.ending is not None and now >= calls.deadline
 
 
-def _strayed(job: Job) -> Outcome:
+def _used_own_tool(process: CliProcess) -> Outcome:
     return Outcome(
-        error=f"The model called '{job.strays[-1]}', which was refused, and not crew's tools.", fault="agent"
+        error=f"The model called '{process.refused_calls[-1]}', which was refused, and not crew's tools.",
+        error_kind="agent",
     )
 
 
-def _verdict(job: Job, talking: "asyncio.Future[Outcome | None]") -> Outcome:
+def _outcome(process: CliProcess, session: "asyncio.Future[Outcome | None]") -> Outcome:
     try:
-        outcome = talking.result()
+        outcome = session.result()
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        return Outcome(error=f"crew cannot read its output ({error!r}). Update both programs.", fault="request")
-    if job.doomed and not (outcome and outcome.error):
-        return job.doomed[1]
+        return Outcome(error=f"crew cannot read its output ({error!r}). Update both programs.", error_kind="request")
+    if process.pending_failure and not (outcome and outcome.error):
+        return process.pending_failure[1]
     if outcome is None:
-        return failure(f"It exited with code {job.code} before it had finished. {job.complaint}")
-    return _strayed(job) if outcome.error is None and job.strays and job.turn.context.writes else outcome
+        return failure(f"It exited with code {process.code} before it had finished. {process.stderr_tail}")
+    return (
+        _used_own_tool(process)
+        if outcome.error is None and process.refused_calls and process.turn.context.writes
+        else outcome
+    )

@@ -5,17 +5,17 @@ import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from crew.runners.base import Fault, Outcome
+from crew.runners.base import ErrorKind, Outcome
 from crew.runners.rate_limits import UNKNOWN_RESET
 
 _STATUS = re.compile(r'(?:status|HTTP|API Error|"code")\W{0,3}([45]\d\d)\b', re.IGNORECASE)
-_USED_UP = (
+_QUOTA = (
     r"(?<!not your )usage limit|hit your .{0,20}limit|limit reached.{0,5}resets|credit balance|insufficient.quota"
     r"|(exceeded|exhausted) your .{0,20}(quota|capacity)|check your plan and billing"
 )
 """A quota, which a short pause will not bring back."""
-_WORDS: dict[Fault, str] = {
-    "rate": rf"{_USED_UP}|rate.?limit|limiting requests|quota|too many requests|resource.exhausted",
+_PATTERNS: dict[ErrorKind, str] = {
+    "rate": rf"{_QUOTA}|rate.?limit|limiting requests|quota|too many requests|resource.exhausted",
     "auth": r"\b(log|sign)(ged|ned|ed)?.?in\b|unauthori[sz]ed|authenticat|api.key|auth method|token.{0,20}expired",
     "request": r"too long|context (window|length)|model.{0,60}not (found|supported|exist)|unknown (option|argument)"
     r"|unexpected argument",
@@ -25,13 +25,13 @@ _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 def failure(message: str, status: int | None = None, retry_after: float | None = None) -> Outcome:
-    fault, wait = _fault(message, status), retry_after or _wait(message)
-    if fault == "rate" and not wait and re.search(_USED_UP, message, re.IGNORECASE):
+    error_kind, wait = _error_kind(message, status), retry_after or _wait(message)
+    if error_kind == "rate" and not wait and re.search(_QUOTA, message, re.IGNORECASE):
         wait = UNKNOWN_RESET
-    return Outcome(error=message.strip(), fault=fault, retry_after=wait)
+    return Outcome(error=message.strip(), error_kind=error_kind, retry_after=wait)
 
 
-def _fault(message: str, status: int | None) -> Fault:
+def _error_kind(message: str, status: int | None) -> ErrorKind:
     if not status and (stated := _STATUS.search(message)):
         status = int(stated[1])
     if status in (401, 403):
@@ -40,7 +40,7 @@ def _fault(message: str, status: int | None) -> Fault:
         return "rate"
     if status and (status >= 500 or status == 408):
         return "outage"
-    named = (fault for fault, words in _WORDS.items() if re.search(words, message, re.IGNORECASE))
+    named = (error_kind for error_kind, words in _PATTERNS.items() if re.search(words, message, re.IGNORECASE))
     return next(named, "request" if status and status >= 400 else "outage")
 
 

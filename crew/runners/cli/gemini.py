@@ -3,14 +3,12 @@
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crew.runners.base import Outcome
 from crew.runners.cli.errors import failure
-from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, folder, read_commented
-
-if TYPE_CHECKING:
-    from crew.runners.cli.process import Job
+from crew.runners.cli.files import Env, dig, folder, read_commented
+from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
 
 POLICY = """
 [[rule]]
@@ -56,86 +54,94 @@ def signed_in(env: Env) -> Billing | None:
     return "api" if chosen or env.get("GEMINI_API_KEY") else None
 
 
-def confine(job: "Job") -> tuple[list[str], dict[str, str]]:
+def configure(process: CliProcess) -> tuple[list[str], dict[str, str]]:
     """Settings can be given only as those of the working folder, which is crew's own and so can be trusted."""
-    server = {"command": job.bridge[0], "args": job.bridge[1:], "env": {"CREW_TOOLS": "$CREW_TOOLS"}}
+    server = {"command": process.bridge[0], "args": process.bridge[1:], "env": {"CREW_TOOLS": "$CREW_TOOLS"}}
     method = "oauth-personal"
-    if job.route.billing == "api":
-        method = chosen if (chosen := _chosen(job.env)) not in (None, method) else "gemini-api-key"
+    if process.route.billing == "api":
+        method = chosen if (chosen := _chosen(process.env)) not in (None, method) else "gemini-api-key"
     settings = SETTINGS | {
         "mcpServers": {"crew": server | {"trust": True, "timeout": FOREVER_MS}},
         "security": {"auth": {"selectedType": method}},
     }
-    (job.folder / ".gemini").mkdir(exist_ok=True)
-    os.replace(job.file("settings.json", json.dumps(settings)), job.folder / ".gemini/settings.json")
-    (job.folder / ".gemini/.env").touch()  # Ends its search for one, which could bring a billed key.
-    policy = job.file("policy.toml", POLICY.format(json.dumps([f"mcp_crew_{tool.name}" for tool in job.turn.tools])))
+    (process.folder / ".gemini").mkdir(exist_ok=True)
+    os.replace(process.file("settings.json", json.dumps(settings)), process.folder / ".gemini/settings.json")
+    (process.folder / ".gemini/.env").touch()  # Ends its search for one, which could bring a billed key.
+    policy = process.file(
+        "policy.toml", POLICY.format(json.dumps([f"mcp_crew_{tool.name}" for tool in process.turn.tools]))
+    )
     arguments = ["--extensions=none", "--allowed-mcp-server-names=crew", f"--policy={policy}"]
     variables = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true", "NO_BROWSER": "true"}
     return (
-        [*arguments, *([f"--model={job.route.model}"] if job.route.model else [])],
-        variables | {"GEMINI_SYSTEM_MD": str(job.system)},
+        [*arguments, *([f"--model={process.route.model}"] if process.route.model else [])],
+        variables | {"GEMINI_SYSTEM_MD": str(process.system)},
     )
 
 
-def follow(job: "Job", session: str) -> None:
+def follow(process: CliProcess, session: str) -> None:
     """The stream tells usage only at the end. The session's file has each reply's, and repeats it."""
     seen: set[str] = set()
 
     def record(line: dict[str, Any]) -> None:
         if (tokens := line.get("tokens")) and line["id"] not in seen:
             seen.add(line["id"])
-            job.meter.spend(line.get("model"), tokens["input"], tokens["cached"], tokens["output"] + tokens["thoughts"])
+            process.meter.record(
+                line.get("model"), tokens["input"], tokens["cached"], tokens["output"] + tokens["thoughts"]
+            )
         # Over ACP it does not tell of a call to a tool that is switched off.
-        for call in line.get("toolCalls", []) if job.route.provider.type == "acp" else []:
+        for call in line.get("toolCalls", []) if process.route.provider.type == "acp" else []:
             if call["name"].startswith("mcp_crew_"):
-                job.strays.clear()
+                process.refused_calls.clear()
             elif call["id"] not in seen:
                 seen.add(call["id"])
-                job.strayed(call["name"])
+                process.refuse_call(call["name"])
 
-    job.follow(_home(job.env) / "tmp", f"{job.folder.name}*/chats/session-*-{session[:8]}.jsonl", record)
+    process.follow(_home(process.env) / "tmp", f"{process.folder.name}*/chats/session-*-{session[:8]}.jsonl", record)
 
 
-async def talk(job: "Job") -> Outcome | None:
-    arguments, env = confine(job)
-    if job.resumes:
-        arguments.append(f"--resume={job.resumes}")
-        follow(job, job.resumes)
+async def run_session(process: CliProcess) -> Outcome | None:
+    arguments, env = configure(process)
+    if process.resumes:
+        arguments.append(f"--resume={process.resumes}")
+        follow(process, process.resumes)
     result: dict[str, Any] = {}
     problem = ""
-    async for event in job.events(["--output-format=stream-json", *arguments], env, job.message + job.media_note()):
+    async for event in process.events(
+        ["--output-format=stream-json", *arguments], env, process.message + process.media_note()
+    ):
         match event:
             case {"type": "init", "session_id": session}:
-                job.opened(session)
-                if session != job.resumes:
-                    follow(job, session)
+                process.opened(session)
+                if session != process.resumes:
+                    follow(process, session)
             case {"type": "message", "role": "assistant", "content": text}:
-                job.speech.say(text)
+                process.text.add(text)
             case {"type": "tool_use", "tool_name": name}:
-                job.saw_call(name, crews=name.startswith("mcp_crew_"))
+                process.saw_call(name, crews=name.startswith("mcp_crew_"))
             case {"type": "error", "message": message}:
                 problem = message
             case {"type": "result"}:
                 result = event
     if stats := result.get("stats"):
-        job.meter.make_up(stats["input_tokens"], stats["cached"], stats["total_tokens"] - stats["input_tokens"])
-    if result.get("status") == "success" and (job.speech.answer or not problem):
-        return Outcome(job.speech.answer)
-    if result or job.code in STATUS:
-        return failure(dig(result, "error", "message") or problem or job.complaint, STATUS.get(job.code or 0))
+        process.meter.reconcile_tokens(
+            stats["input_tokens"], stats["cached"], stats["total_tokens"] - stats["input_tokens"]
+        )
+    if result.get("status") == "success" and (process.text.answer or not problem):
+        return Outcome(process.text.answer)
+    if result or process.code in STATUS:
+        return failure(dig(result, "error", "message") or problem or process.stderr_tail, STATUS.get(process.code or 0))
     return None
 
 
-PROGRAM = Program(
-    talk,
+PROGRAM = CliProgram(
+    run_session,
     signed_in,
     folders,
     package="@google/gemini-cli",
     login="gemini",
     variables=("GEMINI_*", "GOOGLE_*"),
     keys=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
-    confine=confine,
+    configure=configure,
     follow=follow,
     uses_keyring=lambda env: _chosen(env) == "gemini-api-key" and not env.get("GEMINI_API_KEY"),
 )

@@ -3,17 +3,15 @@
 import json
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from crew.runners.base import Outcome
 from crew.runners.cli.errors import failure
-from crew.runners.cli.program import FOREVER_MS, Billing, Env, Program, dig, folder, read, read_commented, xdg_folders
-
-if TYPE_CHECKING:
-    from crew.runners.cli.process import Job
+from crew.runners.cli.files import Env, dig, folder, read, read_commented, xdg_folders
+from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
 
 SWITCHED_OFF = ("AUTOUPDATE", "CLAUDE_CODE", "EXTERNAL_SKILLS", "LSP_DOWNLOAD", "PROJECT_CONFIG", "SHARE")
-ONLY_CREWS = {"*": "deny", "crew_*": "allow"}
+ONLY_CREW_TOOLS = {"*": "deny", "crew_*": "allow"}
 
 
 def folders(env: Env) -> list[Path]:
@@ -46,30 +44,30 @@ def signed_in(env: Env) -> Billing | None:
     return "subscription" if kinds else None
 
 
-def confine(job: "Job") -> tuple[list[str], dict[str, str]]:
-    configs = _configs(job.env)
+def configure(process: CliProcess) -> tuple[list[str], dict[str, str]]:
+    configs = _configs(process.env)
     theirs = {name: {"enabled": False} for config in configs for name in config.get("mcp") or {}}
-    config = _given(job.env) | {
+    config = _given(process.env) | {
         "agent": {
-            "crew": {"mode": "primary", "prompt": f"{{file:{job.system}}}", "permission": ONLY_CREWS},
+            "crew": {"mode": "primary", "prompt": f"{{file:{process.system}}}", "permission": ONLY_CREW_TOOLS},
             "title": {"disable": True},
         },
         "default_agent": "crew",
-        "mcp": theirs | {"crew": {"type": "local", "command": job.bridge, "enabled": True, "timeout": FOREVER_MS}},
-        "permission": ONLY_CREWS,
+        "mcp": theirs | {"crew": {"type": "local", "command": process.bridge, "enabled": True, "timeout": FOREVER_MS}},
+        "permission": ONLY_CREW_TOOLS,
         "share": "disabled",
         "snapshot": False,
         "tool_output": {"max_lines": 1_000_000, "max_bytes": 10_000_000},
-        **({"model": job.route.model} if job.route.model else {}),
+        **({"model": process.route.model} if process.route.model else {}),
     }
-    env = job.users_variables(*re.findall(r"\{env:(\w+)\}", json.dumps(configs)))
-    env |= {f"{name.upper()}_API_KEY": "" for name, kind in _accounts(job.env).items() if kind == "oauth"}
+    env = process.users_variables(*re.findall(r"\{env:(\w+)\}", json.dumps(configs)))
+    env |= {f"{name.upper()}_API_KEY": "" for name, kind in _accounts(process.env).items() if kind == "oauth"}
     env |= {f"OPENCODE_DISABLE_{name}": "1" for name in SWITCHED_OFF}
-    _watch_log(job)
+    _watch_log(process)
     return ["--print-logs", "--log-level=INFO"], env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
-def _watch_log(job: "Job") -> None:
+def _watch_log(process: CliProcess) -> None:
     """It retries for minutes, or for as long as Retry-After says, and tells only its log."""
     requests = 0
 
@@ -77,55 +75,55 @@ def _watch_log(job: "Job") -> None:
         nonlocal requests
         if " message=process " in line:
             requests = 0
-            job.fail_soon(None)
+            process.fail_soon(None)
         elif " message=stream " in line and " small=false " in line:
             requests += 1
             if requests > 1:
-                job.fail_soon(failure("The reply broke off."))
+                process.fail_soon(failure("The reply broke off."))
         elif error := re.search(r' message="stream error" .* small=false .*?error[.\w]*="?(?:AI_\w+: )?(.*?)"?$', line):
-            job.fail_soon(failure(error[1]))
+            process.fail_soon(failure(error[1]))
 
-    job.on_log = logged
+    process.on_log = logged
 
 
-async def talk(job: "Job") -> Outcome | None:
-    arguments, env = confine(job)
-    arguments += ["--format=json", "--title=crew", "--agent=crew", f"--dir={job.folder}"]
-    arguments += [f"--file={path}" for path in job.media]
-    options = {"--model": job.route.model, "--variant": job.route.effort, "--session": job.resumes}
+async def run_session(process: CliProcess) -> Outcome | None:
+    arguments, env = configure(process)
+    arguments += ["--format=json", "--title=crew", "--agent=crew", f"--dir={process.folder}"]
+    arguments += [f"--file={path}" for path in process.media]
+    options = {"--model": process.route.model, "--variant": process.route.effort, "--session": process.resumes}
     arguments += [f"{name}={value}" for name, value in options.items() if value]
     outcome = None
-    async for event in job.events(["run", *arguments], env, job.message):
+    async for event in process.events(["run", *arguments], env, process.message):
         match event:
             case {"type": "step_start", "sessionID": session}:
-                job.opened(session)
+                process.opened(session)
             case {"type": "text", "part": {"text": text}}:
-                job.speech.say(text, whole=True)
+                process.text.add(text, whole=True)
             case {"type": "tool_use", "part": {"tool": name}}:
-                job.saw_call(dig(event, "part", "state", "input", "tool") or name, crews=name.startswith("crew_"))
+                process.saw_call(dig(event, "part", "state", "input", "tool") or name, crews=name.startswith("crew_"))
             case {"type": "step_finish", "part": {"tokens": tokens} as step}:
                 cached, written = tokens["cache"]["read"], tokens["cache"]["write"]
                 counts = tokens["input"] + cached + written, cached, tokens["output"] + tokens["reasoning"]
-                job.meter.spend(None, *counts, written=written, cost=step.get("cost") or None)
-                outcome = Outcome(job.speech.answer) if step["reason"] == "stop" else None
+                process.meter.record(None, *counts, written=written, cost=step.get("cost") or None)
+                outcome = Outcome(process.text.answer) if step["reason"] == "stop" else None
                 if step["reason"] == "length":
-                    outcome = Outcome(error="The reply hit the limit on output tokens.", fault="agent")
+                    outcome = Outcome(error="The reply hit the limit on output tokens.", error_kind="agent")
             case {"type": "error", "error": error}:
                 if status := dig(error, "data", "statusCode"):
-                    job.opened(event["sessionID"])
+                    process.opened(event["sessionID"])
                 return failure(dig(error, "data", "message") or error["name"], status)
     return outcome
 
 
-PROGRAM = Program(
-    talk,
+PROGRAM = CliProgram(
+    run_session,
     signed_in,
     folders,
     package="opencode-ai",
     login="opencode auth login",
     variables=("OPENCODE_*",),
     keys=("*_API_KEY",),
-    confine=confine,
+    configure=configure,
     set_up=" message=init",
     reports_late=True,
 )

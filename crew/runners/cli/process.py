@@ -1,100 +1,136 @@
-"""One start of a CLI: its process, its files and its streams."""
+"""What crew must know about a CLI, and one start of it: its process, its files and its streams."""
 
 import asyncio
-import json
+import logging
 import os
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from crew.journal.events import ToolCalled, ToolReturned
 from crew.runners import rate_limits
 from crew.runners.base import Outcome, Route, Turn
-from crew.runners.cli.history import History
-from crew.runners.cli.program import Program, session_bus
-from crew.runners.cli.reports import Meter, TextBuffer
+from crew.runners.cli import prompt
+from crew.runners.cli.files import Env, Record, TailedFile, parse_line, session_bus
 from crew.runners.cli.server import BRIDGE, load_sdk
+from crew.runners.cli.usage import UsageMeter
+from crew.runners.history import ConversationHistory
+from crew.runners.text_buffer import TextBuffer
 from crew.text import headline, mask
 from crew.workspace.shell.shell import Child, Shell
 
-SURROUNDINGS = """
+HOST_NOTE = """
 
 Only the tools of the `crew` server reach your workspace, and their paths are relative to it. \
 Any other working folder or tool that you are told of belongs to the program that hosts you: leave it alone. \
 A tool's result may end in a <note> from the user: follow it."""
 """It names no folder: a task may move to another, and Claude Code keeps a session's first system prompt."""
-DOOM_SECONDS = 1.5
+FAILURE_GRACE_SECONDS = 1.5
 """How long a CLI gets to report in full a failure that its log has hinted at."""
-Record = dict[str, Any]
+FOREVER_MS = 2**31 - 1
+"""The longest time limit that JavaScript's timers take. A `delegate` call can last for hours."""
+Billing = Literal["subscription", "api"]
+
+log = logging.getLogger(__name__)
+_setups = rate_limits.per_event_loop(dict[str, asyncio.Event])
 
 
-def _parsed(line: bytes) -> Record:
-    """CLIs print warnings among their events. Half a surrogate pair is no text that could be stored."""
-    with suppress(ValueError, RecursionError):
-        value = json.loads(line.decode(errors="replace"))
-        if b"\\ud" in line.lower():
-            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-        if isinstance(value, dict):
-            return value
-    return {}
+@dataclass(frozen=True)
+class CliProgram:
+    run_session: Callable[["CliProcess"], Awaitable[Outcome | None]]
+    """Starts it, reports to the process what it does, and returns how that ended. None if it never said."""
+    signed_in: Callable[[Env], Billing | None]
+    folders: Callable[[Env], list[Path]]
+    """Its sign-in and its state: all that it may write."""
+    package: str = ""
+    login: str = ""
+    variables: Sequence[str] = ()
+    """Patterns for the variables that it gets from the user."""
+    keys: Sequence[str] = ()
+    """Patterns for those that would make it bill. A subscription does not get them."""
+    configure: Callable[["CliProcess"], tuple[list[str], dict[str, str]]] | None = None
+    """The arguments and variables that switch its own tools off, if they also serve its ACP mode."""
+    follow: Callable[["CliProcess", str], None] | None = None
+    """Has the process read each reply's usage from the file of a session, likewise."""
+    set_up: str = ""
+    """If two that start together would race to set up its state: what its log says once the first has."""
+    redirected: Callable[[Env], bool] = lambda env: False
+    """Whether the user has pointed it at a service that may not have its maker's models."""
+    uses_keyring: Callable[[Env], bool] = lambda env: False
+    """Whether its sign-in is in the desktop's keyring, which on Linux is reached over D-Bus."""
+    pdf_results: bool = True
+    """Whether it shows its model a PDF that a tool returns."""
+    ends_itself: bool = False
+    """It stops at a tool result that is marked as the last."""
+    reports_late: bool = False
+    """It tells a reply's usage only once it has the results of the reply's calls."""
+    tools_off: bool = True
+    """Whether crew knows how to switch its own tools off."""
+
+    def is_key(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.keys)
+
+    def withheld(self, route: Route) -> list[str]:
+        """The user's keys that it is not given, so that it stays on its subscription."""
+        return [name for name in sorted(os.environ) if route.billing != "api" and self.is_key(name)]
+
+    def environment(self, route: Route) -> dict[str, str]:
+        patterns = (*self.variables, *self.keys, "HOME", "XDG_*_HOME")
+        env = {name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
+        env |= route.provider.env
+        if (variable := route.provider.api_key_env) and (key := os.environ.get(variable)):
+            env |= dict.fromkeys([variable, *(name for name in self.keys[:1] if "*" not in name)], key)
+        return {name: value for name, value in env.items() if route.billing == "api" or not self.is_key(name)}
 
 
-@dataclass
-class _Followed:
-    """A JSON Lines file that a CLI is writing, or will."""
-
-    folder: Path
-    pattern: str
-    record: Callable[[Record], None]
-    path: Path | None = None
-    offset: int = 0
-
-    def news(self) -> list[bytes]:
-        with suppress(OSError):
-            if path := self.path or max(self.folder.glob(self.pattern), default=None):
-                with path.open("rb") as file:
-                    file.seek(self.offset)
-                    lines = [line for line in file if line.endswith(b"\n")]
-                self.path, self.offset = path, self.offset + sum(map(len, lines))
-                return lines
-        return []
-
-
-class Job:
+class CliProcess:
     bridge = BRIDGE
     """The command that is crew's MCP server. It needs the variable CREW_TOOLS."""
 
-    def __init__(self, program: Program, route: Route, turn: Turn, history: History, shell: Shell, files: Path) -> None:
+    def __init__(
+        self,
+        program: CliProgram,
+        route: Route,
+        turn: Turn,
+        history: ConversationHistory,
+        shell: Shell,
+        files: Path,
+        resume: bool,
+    ) -> None:
         self.program, self.route, self.turn = program, route, turn
-        self._history, self._shell, self._files = history, shell, files
+        self._shell, self._files = shell, files
         self.folder = shell.checkout.path
         """Where it works. All of a provider's sessions share it, so that any task can continue any of them."""
         self.env = program.environment(route)
-        self.system = self.file("system.md", mask(turn.system) + SURROUNDINGS)
-        self.resumes, self.message = history.session, history.message()
-        self._media = media = [] if history.begun and self.resumes else turn.media
+        self.system = self.file("system.md", mask(turn.system) + HOST_NOTE)
+        self.session = self.resumes = prompt.last_session(history, route.name) if resume else None
+        self.message = prompt.compose(history, resumed=bool(self.resumes))
+        self._media = media = [] if history.replies and self.resumes else turn.media
         self.media = [Path(shutil.copyfile(path, files / f"{n}{path.suffix}")) for n, path in enumerate(media)]
-        self.speech, self.meter = TextBuffer(turn.context), Meter(turn.context, route)
+        self.text, self.meter = TextBuffer(turn.context), UsageMeter(turn.context, route)
+        log.debug("%s: %s\nsystem: %s\nprompt: %s", turn.context.task, route, turn.system, self.message)
         self.is_open = False
         self.calls_seen = 0
-        self.strays: list[str] = []
-        """The tools of its own that the model has called, in vain, since it last used one of crew's."""
+        self.refused_calls: list[str] = []
+        """The tools of its own that the model has called, and been refused, since it last used one of crew's."""
         self.on_log: Callable[[str], None] = lambda line: None
-        self.doomed: tuple[float, Outcome] | None = None
-        self.active_at = time.monotonic()
+        self.pending_failure: tuple[float, Outcome] | None = None
+        self.started_at = self.active_at = time.monotonic()
+        self._has_output = False
         self.code: int | None = None
         self._log = b""
         self._set_up = asyncio.Event()
-        self._followed: list[_Followed] = []
+        self._tailed: list[TailedFile] = []
         self._children: list[Child] = []
         self.readers: list[asyncio.Task[None]] = []
 
     def file(self, name: str, text: str) -> Path:
-        """A private file that lasts as long as the job."""
+        """A private file that lasts as long as the process."""
         (path := self._files / name).write_text(text, encoding="utf-8", errors="replace")
         return path
 
@@ -107,68 +143,75 @@ class Job:
         paths = [str(path) for path in self._media if path.name.lower().endswith(suffix)]
         return f"\n\nAttached, for you to open with `read` first: {', '.join(paths)}" if paths else ""
 
+    def output_arrived(self) -> None:
+        self.active_at = time.monotonic()
+        if not self._has_output:
+            self._has_output, seconds = True, self.active_at - self.started_at
+            log.debug("%s: %s: first byte after %.3f s", self.turn.context.task, self.route, seconds)
+
     def opened(self, session: str) -> None:
-        self._history.session, self.is_open = session, True
+        self.session, self.is_open = session, True
 
     def saw_call(self, tool: str, *, crews: bool) -> None:
         """A call as the CLI's stream tells of it. The stream may be behind the calls that reach crew."""
-        self.speech.set_aside()
+        self.text.mark_call()
         if crews:
             self.calls_seen += 1
-            self.strays.clear()
+            self.refused_calls.clear()
         else:
-            self.strayed(tool)
+            self.refuse_call(tool)
 
-    def strayed(self, tool: str) -> None:
+    def refuse_call(self, tool: str) -> None:
         context, call = self.turn.context, os.urandom(8).hex()
-        self.strays.append(headline(tool))
-        context.emit(ToolCalled(context.task, call, self.strays[-1], {}))
+        self.refused_calls.append(headline(tool))
+        context.emit(ToolCalled(context.task, call, self.refused_calls[-1], {}))
         context.emit(ToolReturned(context.task, call, "Refused: this is not one of crew's tools.", error=True))
 
     def fail_soon(self, outcome: Outcome | None) -> None:
-        """Ends the job with `outcome` unless the CLI soon says better. None withdraws that."""
-        self.doomed = (self.doomed or (time.monotonic() + DOOM_SECONDS, outcome)) if outcome else None
+        """Ends the process with `outcome` unless the CLI soon reports more. None withdraws that."""
+        self.pending_failure = (
+            (self.pending_failure or (time.monotonic() + FAILURE_GRACE_SECONDS, outcome)) if outcome else None
+        )
 
     def follow(self, folder: Path, pattern: str, record: Callable[[Record], None]) -> None:
         """Hands `record` the lines of a session's file: for a resumed session, those from now on."""
-        self._followed.append(followed := _Followed(folder, pattern, record))
+        self._tailed.append(tailed := TailedFile(folder, pattern, record))
         if self.resumes and not self.is_open:
-            followed.news()
+            tailed.new_lines()
 
-    def catch_up(self) -> None:
-        for followed in self._followed:
-            for line in followed.news():
+    def read_session_files(self) -> None:
+        for tailed in self._tailed:
+            for line in tailed.new_lines():
                 self.active_at = time.monotonic()
-                followed.record(_parsed(line))
+                tailed.record(parse_line(line))
 
     @property
-    def complaint(self) -> str:
+    def stderr_tail(self) -> str:
         """The end of its stderr."""
         lines = self._log.decode(errors="replace").splitlines()[len(self._log) >= 4000 :]
         return "\n".join([line for line in lines if not line.startswith(("    at ", "timestamp="))][-8:]).strip()
 
     async def start(self, arguments: Sequence[str], env: Mapping[str, str]) -> Child:
         context, program = self.turn.context, self.program
-        if (
-            program.set_up
-            and (first := rate_limits.shared().setdefault(program.set_up, self._set_up)) is not self._set_up
-        ):
+        if program.set_up and (first := _setups().setdefault(program.set_up, self._set_up)) is not self._set_up:
             await first.wait()
         writable = program.folders(self.env)
-        if program.tame:  # It could not make them from inside the sandbox.
+        if program.tools_off:  # It could not make them from inside the sandbox.
             for path in writable:
                 if not path.suffix:
                     path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if program.uses_keyring(self.env):
                 writable += session_bus()
                 env = {**env, **self.users_variables("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")}
+        argv = [*self.route.provider.command, *arguments]
+        log.debug("%s: %s starts %s", context.task, self.route, argv)
         child = await self._shell.spawn(
-            [*self.route.provider.command, *arguments],
+            argv,
             env={**self.env, **env, "PWD": str(self.folder)},
             writable=[path.resolve() for path in writable if path.exists()],
-            hidden=[] if program.tame else [context.checkout.origin, context.checkout.path],
+            hidden=[] if program.tools_off else [context.checkout.origin, context.checkout.path],
             stdin=True,
-            sandbox=not program.tame or context.config.settings.permissions.shell != "allow",
+            sandbox=not program.tools_off or context.config.settings.permissions.shell != "allow",
         )
         self._children.append(child)
         self.readers.append(asyncio.create_task(load_sdk()))
@@ -181,15 +224,15 @@ class Job:
         for child in self._children:
             child.kill()
 
-    def cut_off(self) -> None:
+    def kill_children(self) -> None:
         """Given time to shut down, a CLI reports a pending call to its model as failed, in one more paid request."""
         import psutil
 
         for child in (child for child in self._children if not child.gone):
             with suppress(psutil.Error):
-                for process in psutil.Process(child.pid).children(recursive=True):
+                for descendant in psutil.Process(child.pid).children(recursive=True):
                     with suppress(psutil.Error):
-                        process.kill()
+                        descendant.kill()
 
     async def _read_log(self, stream: asyncio.StreamReader) -> None:
         begun = b""
@@ -206,7 +249,7 @@ class Job:
         self.code = await child.wait()
         await child.end()
         await self._logging
-        self.catch_up()
+        self.read_session_files()
 
     async def events(self, arguments: Sequence[str], env: Mapping[str, str], stdin: str) -> AsyncIterator[Record]:
         """Runs it, and yields each JSON line that it prints."""
@@ -215,6 +258,6 @@ class Job:
         child.stdin.close()
         self.readers.append(finished := asyncio.create_task(self.finish(child)))
         async for line in child.stdout:
-            self.active_at = time.monotonic()
-            yield _parsed(line)
+            self.output_arrived()
+            yield parse_line(line)
         await finished

@@ -10,9 +10,9 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
-from crew.runners.cli.program import encoded
+from crew.runners.cli.files import encoded
 from crew.tools.core.base import Result, Tool
-from crew.tools.core.calls import batches
+from crew.tools.core.calls import is_parallel
 from crew.workspace.shell.process import LONGEST_LINE
 
 BRIDGE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("bridge.py"))]
@@ -27,7 +27,7 @@ async def load_sdk() -> None:
 
 @asynccontextmanager
 async def serving(tools: Sequence[Tool], call: Call) -> AsyncIterator[str]:
-    """Yields what `bridge` needs in CREW_TOOLS. Calls that still run at the end are cancelled."""
+    """Yields what `bridge` needs in CREW_TOOLS. CallHandler that still run at the end are cancelled."""
     secret = secrets.token_hex(24)
     connections: set[asyncio.Task[None]] = set()
 
@@ -36,7 +36,7 @@ async def serving(tools: Sequence[Tool], call: Call) -> AsyncIterator[str]:
             with suppress(OSError, asyncio.IncompleteReadError):
                 if hmac.compare_digest(await reader.readexactly(len(secret) + 1), f"{secret}\n".encode()):
                     await load_sdk()
-                    await _speak(tools, call, reader, writer)
+                    await _serve_mcp(tools, call, reader, writer)
         finally:
             writer.close()
 
@@ -63,7 +63,9 @@ class _Output:
         self._writer.write(text.encode())
 
 
-async def _speak(tools: Sequence[Tool], call: Call, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve_mcp(
+    tools: Sequence[Tool], call: Call, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     from mcp import types
     from mcp.server.lowlevel import Server
     from mcp.server.stdio import stdio_server
@@ -83,18 +85,13 @@ async def _speak(tools: Sequence[Tool], call: Call, reader: asyncio.StreamReader
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def shares(tools: Sequence[Tool], name: str, args: dict[str, Any]) -> bool:
-    """Whether a call may run beside others."""
-    return len(batches(tools, [(name, args)] * 2)) == 1
-
-
 def _described(tool: Tool) -> dict[str, Any]:
     return {
         "name": tool.name,
         "description": tool.description,
         "inputSchema": tool.schema,
         # The CLIs run only read-only calls at once, and would cut what crew has already capped.
-        "annotations": {"readOnlyHint": shares([tool], tool.name, {})},
+        "annotations": {"readOnlyHint": is_parallel([tool], tool.name, {})},
         "_meta": {"anthropic/maxResultSizeChars": 500_000},
     }
 

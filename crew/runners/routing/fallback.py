@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 from crew.errors import Stop
 from crew.journal.conversations import Message
 from crew.journal.events import ModelChosen, Notice
-from crew.runners import catalog, cli, rate_limits
-from crew.runners.base import Failure, Outcome, Route, Turn
+from crew.runners import catalog, rate_limits
+from crew.runners.base import Outcome, Route, Runner, RunnerError, Turn
+from crew.runners.history import ConversationHistory
 from crew.runners.routing import router
 from crew.text import headline, mask
 
 TRIES = 5
 """Failures in a row after which a model is given up."""
-PATIENCE = 1.0
-"""The longest pause that is sat out when another model is ready."""
+SHORT_WAIT = 1.0
+"""The longest pause to wait for when another model is ready."""
 LONGEST_WAIT = 65.0
-"""The longest pause that is sat out when none is."""
-TROUBLE = {
+"""The longest pause to wait for when none is."""
+REASONS = {
     "auth": "cannot sign in",
     "rate": "is at its rate limit",
     "outage": "is not answering",
@@ -29,22 +30,28 @@ _warmed: set[str | None] = set()
 
 
 @dataclass(eq=False)
-class Option:
+class Candidate:
     route: Route
     tries: int = 0
     failure: Outcome | None = None
-    spent: bool = False
+    given_up: bool = False
 
     @property
     def pause(self) -> float:
-        return rate_limits.health(self.route).pause
+        return rate_limits.breaker(self.route).pause
 
     @property
     def cause(self) -> Outcome:
-        return self.failure if self.failure and (self.spent or not self.pause) else rate_limits.health(self.route).cause
+        return (
+            self.failure
+            if self.failure and (self.given_up or not self.pause)
+            else rate_limits.breaker(self.route).cause
+        )
 
     def __str__(self) -> str:
-        return f"{self.route} {TROUBLE[self.cause.fault or 'outage']}: {headline(mask(self.cause.error or ''), 600)}"
+        return (
+            f"{self.route} {REASONS[self.cause.error_kind or 'outage']}: {headline(mask(self.cause.error or ''), 600)}"
+        )
 
 
 async def run_turn(routes: list[Route], turn: Turn, *, wait_for_quota: bool = False) -> Outcome:
@@ -53,9 +60,9 @@ async def run_turn(routes: list[Route], turn: Turn, *, wait_for_quota: bool = Fa
         if row.turn == turn.key and row.role == "outcome":
             return Outcome(**row.data)
 
-    options = [Option(route) for route in routes]
+    options = [Candidate(route) for route in routes]
     for unusable in (option for option in options if option.route.problem):
-        unusable.failure, unusable.spent = Outcome(error=unusable.route.problem, fault="auth"), True
+        unusable.failure, unusable.given_up = Outcome(error=unusable.route.problem, error_kind="auth"), True
     current = None
     while option := await _next(options, turn, wait_for_quota):
         if option is not current:
@@ -67,57 +74,66 @@ async def run_turn(routes: list[Route], turn: Turn, *, wait_for_quota: bool = Fa
         if outcome.error is None:
             data = {"text": outcome.text, "submitted": outcome.submitted}
             context.conversation.append(Message(turn.key, "outcome", "", data))
-        if outcome.error is None or outcome.fault not in TROUBLE:
+        if outcome.error is None or outcome.error_kind not in REASONS:
             return outcome
         option.tries = 1 if outcome.progressed else option.tries + 1
         option.failure = outcome
-        option.spent = outcome.fault in ("auth", "request") or (outcome.fault == "outage" and option.tries >= TRIES)
-        if outcome.fault == "request" and option.route.guessed and not outcome.progressed:
-            options.insert(options.index(option) + 1, Option(replace(option.route, model=None, guessed=False)))
+        option.given_up = outcome.error_kind in ("auth", "request") or (
+            outcome.error_kind == "outage" and option.tries >= TRIES
+        )
+        if outcome.error_kind == "request" and option.route.guessed and not outcome.progressed:
+            options.insert(options.index(option) + 1, Candidate(replace(option.route, model=None, guessed=False)))
 
     for failed in options:
         # Whoever comes next has nothing better to do than to try again, with a short backoff.
-        if failed.cause.fault == "outage" and failed.pause <= rate_limits.LONGEST_BACKOFF:
-            rate_limits.health(failed.route).failures = 0
-    return Outcome(error="\n".join(map(str, options)), fault=(current or options[0]).cause.fault)
+        if failed.cause.error_kind == "outage" and failed.pause <= rate_limits.LONGEST_BACKOFF:
+            rate_limits.breaker(failed.route).failures = 0
+    return Outcome(error="\n".join(map(str, options)), error_kind=(current or options[0]).cause.error_kind)
 
 
 async def attempt(route: Route, turn: Turn) -> Outcome:
     """One try on one model."""
-    if not catalog.is_cli(route):
-        if route.provider.type not in _warmed:
-            await asyncio.to_thread(router.warm, [route])
-            _warmed.add(route.provider.type)
-        from crew.runners.api import loop
-
-        return await loop.run(route, turn)
+    runner, history = await _runner(route), ConversationHistory(turn.context.conversation, turn.key)
+    history.add_request(turn.prompt, turn.media)
     try:
-        async with rate_limits.Slot(route) as slot:
-            turn.context.guard()
-            outcome = await cli.run(route, replace(turn, idle=slot.idle))
-            rate_limits.report(route, outcome)
-            return outcome
-    except Failure as failure:
-        return failure.outcome
+        outcome = await runner.run(route, turn, history)
+    except RunnerError as failure:
+        outcome = failure.outcome
+    return replace(outcome, progressed=history.progressed) if outcome.error else outcome
 
 
-async def _next(options: list[Option], turn: Turn, wait_for_quota: bool) -> Option | None:
+async def _runner(route: Route) -> Runner:
+    if catalog.is_cli(route):
+        from crew.runners.cli import driver
+
+        return driver
+    if route.provider.type not in _warmed:
+        await asyncio.to_thread(router.warm, [route])
+        _warmed.add(route.provider.type)
+    from crew.runners.api import loop
+
+    return loop
+
+
+async def _next(options: list[Candidate], turn: Turn, wait_for_quota: bool) -> Candidate | None:
     """The model to try now, once its pause is over. None if all are given up."""
     for option in options:
-        hopeless = option.cause.fault == "auth" or (option.cause.fault == "outage" and option.pause > LONGEST_WAIT)
-        if option.pause and hopeless:
-            option.failure, option.spent = option.cause, True
-    left = [option for option in options if not option.spent]
+        unusable = option.cause.error_kind == "auth" or (
+            option.cause.error_kind == "outage" and option.pause > LONGEST_WAIT
+        )
+        if option.pause and unusable:
+            option.failure, option.given_up = option.cause, True
+    left = [option for option in options if not option.given_up]
     if not left:
         return None
-    best = min(left, key=lambda option: (_at_quota(option), max(option.pause, PATIENCE)))
+    best = min(left, key=lambda option: (_at_quota(option), max(option.pause, SHORT_WAIT)))
     context = turn.context
     if _at_quota(best):
         when = time.strftime("%a %H:%M:%S", time.localtime(time.time() + best.pause))
         if not wait_for_quota:
             raise Stop(f"{best}\nNo other model is left. Retry with `crew resume` after {when} ({_span(best.pause)}).")
         context.emit(Notice(f"Waiting until {when}, because {best}", task=context.task))
-    elif best.pause > PATIENCE:
+    elif best.pause > SHORT_WAIT:
         context.emit(Notice(f"Trying again {_span(best.pause)}, because {best}", task=context.task))
     while pause := best.pause:
         context.guard()
@@ -125,10 +141,10 @@ async def _next(options: list[Option], turn: Turn, wait_for_quota: bool) -> Opti
     return best
 
 
-def _at_quota(option: Option) -> bool:
+def _at_quota(option: Candidate) -> bool:
     """Whether it is limited for long, or again and again with nobody getting through."""
-    limited = option.pause > 0 and option.cause.fault == "rate"
-    return limited and (option.pause > LONGEST_WAIT or rate_limits.health(option.route).failures >= TRIES)
+    limited = option.pause > 0 and option.cause.error_kind == "rate"
+    return limited and (option.pause > LONGEST_WAIT or rate_limits.breaker(option.route).failures >= TRIES)
 
 
 def _span(seconds: float) -> str:

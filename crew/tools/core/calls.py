@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import logging
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -15,6 +17,8 @@ from crew.text import clip, fitting, headline, mask
 from crew.tools.core.base import BYTES_PER_TOKEN, LazyToolset, Result, Tool, ToolError
 from crew.tools.core.context import Context
 from crew.tools.core.gateway import find, usage_text
+
+log = logging.getLogger(__name__)
 
 Arguments = str | dict[str, Any] | None
 MAX_JOURNAL_CHARS = 20_000
@@ -30,8 +34,8 @@ async def call_tool(
     """
     context = replace(context, call=call)
     name, given = _unwrap(tools, name, args)
-    context.emit(ToolCalled(context.task, call, name, _masked(given) if isinstance(given, dict) else {}))
-    tool = None
+    context.emit(ToolCalled(context.task, call, name, sanitize(given) if isinstance(given, dict) else {}))
+    tool, started = None, time.monotonic()
     try:
         tool = await find(context, _reachable(tools), name)
         arguments = _checked(tool, given)
@@ -47,10 +51,12 @@ async def call_tool(
     except Exception as error:
         result = Result(f"{name} failed: {type(error).__name__}: {error}", error=True)
 
-    text = _storable(result.text) or "(no output)"
+    text = sanitize(result.text) or "(no output)"
     if tool and tool.max_tokens:
         text = _capped(context, text, min(tool.max_tokens, max_tokens or tool.max_tokens) * BYTES_PER_TOKEN)
-    diff = clip(_storable(result.diff), MAX_JOURNAL_CHARS) if result.diff else None
+    diff = clip(sanitize(result.diff), MAX_JOURNAL_CHARS) if result.diff else None
+    seconds = time.monotonic() - started
+    log.debug("%s: tool %s (%s) %s in %.3f s", context.task, name, call, "failed" if result.error else "ok", seconds)
     context.emit(ToolReturned(context.task, call, clip(text, MAX_JOURNAL_CHARS), result.error, diff))
     return replace(result, text=text, diff=diff)
 
@@ -60,14 +66,19 @@ def batches(tools: Sequence[Tool], calls: Sequence[tuple[str, Arguments]]) -> li
     groups: list[list[int]] = []
     open_ = False
     for index, (name, args) in enumerate(calls):
-        tool = _known(tools, name, args)
-        shares = tool is not None and tool.effect in ("none", "reads") and not tool.alone
+        shares = is_parallel(tools, name, args)
         if shares and open_:
             groups[-1].append(index)
         else:
             groups.append([index])
         open_ = shares
     return groups
+
+
+def is_parallel(tools: Sequence[Tool], name: str, args: Arguments) -> bool:
+    """Whether a call may run beside others."""
+    tool = _known(tools, name, args)
+    return tool is not None and tool.effect in ("none", "reads") and not tool.alone
 
 
 def repeatable(tools: Sequence[Tool], name: str, args: Arguments) -> bool:
@@ -143,17 +154,13 @@ def _coerce(value: Any, shape: dict[str, Any]) -> Any:
     return str(value) if kind == "string" and type(value) is int else value
 
 
-def _storable(text: str) -> str:
-    """Masked, and without the lone surrogates that stand for bytes that are not UTF-8."""
-    return mask(text.encode(errors="replace").decode())
-
-
-def _masked(value: Any) -> Any:
+def sanitize(value: Any) -> Any:
+    """JSON data with its secrets masked, and without the lone surrogates that no request can carry."""
     if isinstance(value, dict):
-        return {key: _masked(item) for key, item in value.items()}
+        return {sanitize(key): sanitize(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_masked(item) for item in value]
-    return _storable(value) if isinstance(value, str) else value
+        return [sanitize(item) for item in value]
+    return mask(value.encode(errors="replace").decode()) if isinstance(value, str) else value
 
 
 def _capped(context: Context, text: str, limit: int) -> str:

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import logging
+import re
 import subprocess
 import sys
 from itertools import pairwise
@@ -10,8 +12,9 @@ from crew.config.definitions.agents import Agent
 from crew.demo.server import Call, Reply, call, steps
 from crew.errors import Stop
 from crew.journal import events as ev
-from crew.journal.conversations import Message
 from crew.runners.api import corrections
+from crew.runners.history import ConversationHistory
+from crew.runners.tool_calls import REPEATING
 from crew.tools.core.base import Result, Tool
 from tests.support.scratch import WIRES
 from tests.support.turns import SYSTEM, desk, in_order, one_turn
@@ -222,18 +225,35 @@ def test_ids_that_a_server_repeats_become_unique(repo):
 
 
 @every_wire
-def test_another_runners_conversation_is_carried_on_from_its_text(repo, wire):
+def test_a_conversation_that_a_cli_began_is_carried_on_with_its_calls(repo, wire):
     async def main():
         async with desk(repo, lambda request: "Carried on.", wire) as place:
-            rows = [("user", "Do it."), ("cli", ""), ("tool", "wrote a.py"), ("assistant", ""), ("assistant", "Half")]
-            for role, text in rows:
-                place.seat.context.conversation.append(Message("one", role, text, {"session": "x"}))
+            history = ConversationHistory(place.seat.context.conversation, "zero")
+            history.add_request("Say nothing.", [])
+            history.add_reply("", session={"claude": "s"})
+            history.turn = "one"
+            history.add_request("Do it.", [])
+            wrote = history.add_reply("Half", [("call_a", "a", "write", {"path": "a.py"})], session={"claude": "s"})
+            history.add_reply("", [("call_b", "b", "read", {"path": "app.py"})], session={"claude": "s"})
+            history.add_result(wrote.calls[0], Result("wrote a.py"), session={"claude": "s"})
             assert (await place.turn()).text == "Carried on."
             return place.requests[0]
 
     request = asyncio.run(main())
     assert request.text.count("Do it.") == 1 and "wrote a.py" in request.text and "Half" in request.text
-    assert all(message.text for message in request.messages) and request.messages[-1].role == "user"
+    assert "def greet" in request.last, "the interrupted read is made again"
+    assert all(message.text or message.calls for message in request.messages)
+
+
+@every_wire
+def test_the_debug_log_has_the_body_the_timings_and_the_usage_but_no_key(repo, wire, caplog, monkeypatch):
+    monkeypatch.setenv("A_KEY", "the-key-of-this-test")
+    with caplog.at_level(logging.DEBUG, "crew"):
+        _, place = one_turn(repo, steps(call("read", path="app.py"), "ok"), wire, provider={"api_key_env": "A_KEY"})
+    assert all(request.raw.decode() in caplog.text for request in place.requests)
+    assert caplog.text.count("HTTP 200, first byte after") == caplog.text.count("Spent(") == 2
+    assert re.search(r"task: tool read \S+ ok in [\d.]+ s", caplog.text)
+    assert "the-key-of-this-test" not in caplog.text
 
 
 @pytest.mark.parametrize("wire", ["openai-compatible", "anthropic", "openai"])
@@ -257,7 +277,7 @@ def test_cut_off_arguments_write_nothing_and_are_corrected(repo, wire):
 )
 def test_correction_is_bounded(repo, reply, told):
     outcome, place = one_turn(repo, lambda request: reply)
-    assert outcome.fault == "agent" and len(place.requests) == 4
+    assert outcome.error_kind == "agent" and len(place.requests) == 4
     assert told in place.requests[1].last
 
 
@@ -276,8 +296,8 @@ def test_an_answer_that_only_quotes_a_call_stands(repo):
 @pytest.mark.parametrize("cycle", [["app.py"], ["app.py", "README.md"]])
 def test_a_loop_of_calls_is_warned_and_then_ended(repo, cycle):
     outcome, place = one_turn(repo, lambda request: call("read", path=cycle[request.step % len(cycle)]))
-    assert outcome.fault == "agent" and "repeating" in outcome.error
-    assert corrections.REPEATING in place.requests[-1].text and len(place.requests) == 6 + len(cycle)
+    assert outcome.error_kind == "agent" and "repeating" in outcome.error
+    assert REPEATING in place.requests[-1].text and len(place.requests) == 6 + len(cycle)
 
 
 def test_the_turn_cap_stops_and_starts_afresh_in_the_next_process(repo):

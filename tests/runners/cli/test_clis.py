@@ -17,6 +17,7 @@ from crew.runners.base import Turn
 from crew.runners.cli import server
 from crew.runners.routing import fallback
 from crew.runners.routing.router import chain
+from crew.runners.tool_calls import REPEATING
 from tests.support import scratch
 from tests.support.context import working
 from tests.support.plans import survivors
@@ -63,7 +64,7 @@ def test_a_stall_is_noticed_and_ended_though_stderr_goes_on(repo, home):
     outcome = attempt_with(
         repo, "while True: print('retry', file=sys.stderr); time.sleep(0.1)", limits={"stall_seconds": 1}
     )
-    assert outcome.fault == "outage" and "stalled" in outcome.error
+    assert outcome.error_kind == "outage" and "stalled" in outcome.error
     assert survivors(home) == []
 
 
@@ -224,7 +225,7 @@ def test_another_acp_agent_works_through_crews_tools_and_its_own_cannot_reach_th
 @pytest.mark.parametrize("kind", [runner(kind) for kind in ("claude", "codex", "opencode")])
 def test_a_reply_that_outgrows_the_output_limit_is_not_paid_for_again_and_again(kind, repo):
     async def scene(desk):
-        assert (await desk.turn()).fault == "agent"
+        assert (await desk.turn()).error_kind == "agent"
         assert len(desk.requests) <= 4
 
     play(kind, repo, lambda _: Reply("Half", truncated=True), scene)
@@ -241,6 +242,22 @@ def test_a_cli_that_dies_after_each_reply_is_given_up(repo, monkeypatch):
         async with working(repo, tools=[], settings={}) as seat, asyncio.timeout(100):
             routes = chain(seat.context.config, seat.context.agent)
             outcome = await fallback.run_turn(routes, Turn("one", "System.", "Do it.", [], seat.context))
-            assert (outcome.fault, sum(isinstance(event, Spent) for event in seat.events)) == ("outage", fallback.TRIES)
+            assert (outcome.error_kind, sum(isinstance(event, Spent) for event in seat.events)) == (
+                "outage",
+                fallback.TRIES,
+            )
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("kind", [runner("claude")])
+def test_a_cli_that_repeats_a_call_is_warned_then_ended_and_all_is_logged(kind, repo, caplog):
+    async def scene(desk):
+        outcome = await desk.turn()
+        assert outcome.error_kind == "agent" and "repeating" in outcome.error
+        assert [REPEATING in request.last for request in desk.requests] == [n == 5 for n in range(10)]
+
+    with caplog.at_level("DEBUG", "crew"):
+        play(kind, repo, lambda _: call("read", path="app.py"), scene)
+    for part in ("--strict-mcp-config", "prompt: Do it.", "first byte after", "Spent(", "kept repeating"):
+        assert part in caplog.text

@@ -13,6 +13,7 @@ from crew.journal.events import ModelChosen, Notice, Spent
 from crew.runners import rate_limits
 from crew.runners.cli.errors import failure
 from crew.runners.routing import fallback
+from crew.runners.routing.router import chain
 from tests.support import scratch
 from tests.support.plans import together
 from tests.support.providers import seated_at
@@ -116,9 +117,8 @@ def test_a_local_server_gets_one_request_at_a_time_and_a_subscription_four(repo,
             await crowd(place, 8)
             assert max(counts) == most
             assert {event.billed for event in place.events(Spent)} == {False}
-            assert [gate.limit for gate in rate_limits.shared().values() if isinstance(gate, rate_limits.Gate)] == [
-                most
-            ]
+            (route,) = chain(place.seat.context.config, place.seat.context.agent)
+            assert rate_limits.limiter(route).limit == most
 
     asyncio.run(main())
 
@@ -134,7 +134,7 @@ def test_a_prompt_that_ollama_would_truncate_is_refused_unsent_and_no_cloud_is_a
 
 
 @pytest.mark.parametrize(
-    ("message", "fault", "wait"),
+    ("message", "error_kind", "wait"),
     [
         ("You've hit your usage limit. Try again in 2 hours 5 minutes.", "rate", 7500),
         ("You have exhausted your capacity on this model. Your quota will reset after 1h2m3s.", "rate", 3723),
@@ -147,8 +147,8 @@ def test_a_prompt_that_ollama_would_truncate_is_refused_unsent_and_no_cloud_is_a
         ("We're currently experiencing high demand", "outage", None),
     ],
 )
-def test_a_clis_words_tell_the_fault_and_the_wait(message, fault, wait):
-    assert (failure(message).fault, failure(message).retry_after) == (fault, wait)
+def test_a_clis_words_tell_the_fault_and_the_wait(message, error_kind, wait):
+    assert (failure(message).error_kind, failure(message).retry_after) == (error_kind, wait)
 
 
 def test_a_reset_on_another_day_is_read():

@@ -1,70 +1,31 @@
-"""What a CLI says and spends, as the events that every runner gives."""
+"""What a CLI spends, as the events that every runner gives."""
 
-import re
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from crew.journal.events import Said, Spent
+from crew.journal.events import Spent
 from crew.runners import catalog
 from crew.runners.base import Route
-from crew.text import mask
 from crew.tools.core.context import Context
 
-_FINISHED_WORDS = re.compile(r".*\s", re.DOTALL)
+log = logging.getLogger(__name__)
 
 
-class TextBuffer:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._pieces: list[str] = []
-        self._aside = 0
-        self._unshown, self._thinking = "", False
-
-    @property
-    def answer(self) -> str:
-        """What the model has said since its last call."""
-        return "".join(self._pieces[self._aside :]).strip()
-
-    def set_aside(self) -> None:
-        """A call follows, so what has been said is no part of the answer."""
-        self._aside = len(self._pieces)
-
-    def take(self) -> str:
-        self.show()
-        said, self._pieces, self._aside = "".join(self._pieces).strip(), [], 0
-        return said
-
-    def say(self, text: str, *, thinking: bool = False, whole: bool = False) -> None:
-        """`whole` is a message in itself, not a piece of one."""
-        if thinking != self._thinking:
-            self.show()
-        text = f"\n\n{text}" if whole and self._pieces else text
-        self._unshown, self._thinking = self._unshown + text, thinking
-        if not thinking:
-            self._pieces.append(text)
-
-    def show(self, *, more: bool = False) -> None:
-        """With `more` to come the last word waits, since half a secret would not be masked."""
-        words = _FINISHED_WORDS.match(self._unshown)
-        if text := (words[0] if words else "") if more else self._unshown:
-            self._unshown = self._unshown[len(text) :]
-            self._context.emit(Said(self._context.task, mask(text), self._thinking))
-
-
-class Meter:
+class UsageMeter:
     def __init__(self, context: Context, route: Route) -> None:
         self._context, self._route = context, route
         self._billed = route.billing == "api"
         self._tokens = (0, 0, 0)
         self._dollars = 0.0
-        self._owed = False
+        self._price_pending = False
         self._model: str | None = None
         self.replies = 0
         self.window: int | None = None
         """The model's, if the CLI has told it."""
         self.on_reply: Callable[[], None] = lambda: None
 
-    def spend(
+    def record(
         self,
         model: str | None,
         input_: int,
@@ -83,20 +44,20 @@ class Meter:
         if cost is None and self._billed:
             cost = self._price(input_, cached, output, written)
             if cost is None and priced_later:
-                cost, self._owed = 0.0, True
+                cost, self._price_pending = 0.0, True
         self._emit(input_, cached, output, cost, None if summed else self._share(input_))
 
-    def make_up(self, input_: int, cached: int, output: int) -> None:
+    def reconcile_tokens(self, input_: int, cached: int, output: int) -> None:
         """Takes the CLI's totals, which include requests that were not seen one by one."""
         missing = [max(total - seen, 0) for total, seen in zip((input_, cached, output), self._tokens, strict=True)]
         if any(missing):
-            self.spend(None, missing[0], missing[1], missing[2], summed=True)
+            self.record(None, missing[0], missing[1], missing[2], summed=True)
 
-    def settle(self, dollars: float | None = None) -> None:
+    def reconcile_cost(self, dollars: float | None = None) -> None:
         """Takes the CLI's total cost. Without one, replies that waited for a price are of unknown cost."""
-        if self._owed:
+        if self._price_pending:
             self._emit(0, 0, 0, None if dollars is None else max(dollars - self._dollars, 0))
-            self._owed = False
+            self._price_pending = False
 
     def _share(self, tokens: int) -> float | None:
         """Of the model's window."""
@@ -116,4 +77,5 @@ class Meter:
         self._tokens = (self._tokens[0] + input_, self._tokens[1] + cached, self._tokens[2] + output)
         self._dollars += cost or 0
         task, model = self._context.task, str(self._route)
-        self._context.emit(Spent(task, model, input_, cached, output, cost, self._billed, used))
+        self._context.emit(spent := Spent(task, model, input_, cached, output, cost, self._billed, used))
+        log.debug("%s", spent)
