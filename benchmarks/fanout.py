@@ -17,7 +17,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.harness import REPEATS, Row, World, show, world
-from crew.demo.server import Call, Reply, Request, ScriptedServer, call
+from crew.demo.server import Reply, ScriptedCall, ScriptedRequest, ScriptedServer, call
 from tests.support import scratch
 
 JOBS, READS, SECONDS = 32, 4, 0.5
@@ -35,8 +35,8 @@ class Tool:
     name: str
     program: str
     command: Callable[[World, ScriptedServer], Command]
-    hand_out: Callable[[str], Call]
-    read: Callable[[Path], Call]
+    hand_out: Callable[[str], ScriptedCall]
+    read: Callable[[Path], ScriptedCall]
 
 
 class Sample(NamedTuple):
@@ -127,7 +127,7 @@ def memory_of(pid: int) -> Iterator[list[int]]:
 
 
 def sample(tool: Tool, place: World, jobs: int = JOBS) -> Sample:
-    def script(request: Request) -> Reply:
+    def script(request: ScriptedRequest) -> Reply:
         if JOB not in request.prompt:
             return Reply("Done.") if request.step else Reply(calls=[tool.hand_out(f"{JOB} {n}.") for n in range(jobs)])
         assert not request.step or f"99  # module {request.step - 1}" in request.last, request.last

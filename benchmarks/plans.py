@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.harness import REPEATS, Row, World, show, world
-from crew.demo.server import Reply, Request, call
+from crew.demo.server import Reply, ScriptedRequest, call
 from tests.support import scratch
 
 Graph = dict[str, tuple[float, list[str]]]
@@ -41,7 +41,7 @@ def run(
     """Each task takes its time over one reply, which writes a file, and then reports at once."""
     stamp = str(time.time())
 
-    def script(request: Request) -> Reply:
+    def script(request: ScriptedRequest) -> Reply:
         if request.step:
             before_end()
             return Reply("Written.")

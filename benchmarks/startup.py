@@ -6,7 +6,7 @@ import threading
 import time
 
 from benchmarks.harness import Row, World, median_seconds, show, world
-from crew.demo.server import Reply, Request, call, steps
+from crew.demo.server import Reply, ScriptedRequest, call, steps
 from crew.journal import events
 from crew.journal.store import Journal
 from tests.support import scratch
@@ -28,7 +28,7 @@ def long_run(place: World) -> list[Row]:
     """A real run is stopped, and its journal filled with steps of five events, one of which counts usage."""
     asked, released = threading.Event(), threading.Event()
 
-    def hold(request: Request) -> Reply:
+    def hold(request: ScriptedRequest) -> Reply:
         asked.set()
         released.wait(60)
         return Reply("Done.")
@@ -74,7 +74,7 @@ def prompt_cache(place: World) -> list[Row]:
         "Done.",
     )
 
-    def split(request: Request) -> tuple[str, str]:
+    def split(request: ScriptedRequest) -> tuple[str, str]:
         body = json.loads(request.raw, object_hook=lambda part: {k: v for k, v in part.items() if k != "cache_control"})
         history = next(body.pop(key) for key in ("messages", "input", "contents") if key in body)
         return json.dumps(body), json.dumps(history).removesuffix("]")

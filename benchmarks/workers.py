@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import psutil
 
 from benchmarks.harness import REPEATS, Row, World, show, world
-from crew.demo.script import Answer, Reply, Request
+from crew.demo.script import Answer, Reply, ScriptedRequest
 from crew.demo.server import ScriptedServer
 from tests.support import scratch
 from tests.support.cluster import Fleet, temporal_server
@@ -22,7 +22,7 @@ CHAIN, TASKS, WAIT = 9, 24, 10
 CROWD = 48
 
 
-def script(request: Request) -> Answer:
+def script(request: ScriptedRequest) -> Answer:
     """A task's prompt ends in the seconds that its first reply takes."""
     if request.step:
         return "Written."
@@ -79,7 +79,7 @@ def coordinator_load() -> list[Row]:
     """Its CPU time, git's included, while a crowd of agents streams text, and over the whole run less that."""
     streaming = threading.Barrier(CROWD + 1, timeout=120)
 
-    def talk(request: Request) -> Answer:
+    def talk(request: ScriptedRequest) -> Answer:
         if request.step:
             return "Written."
         streaming.wait()

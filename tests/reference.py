@@ -9,7 +9,7 @@ import typer.main
 
 from crew.cli.app import build
 from crew.cli.flags import Flags
-from crew.cli.overview import sections
+from crew.cli.help import sections
 from crew.config.documents import section_in
 from crew.config.schemas import MODELS
 from crew.config.settings import AgentFile

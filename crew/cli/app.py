@@ -15,7 +15,7 @@ from typer._click import ClickException
 
 import crew
 from crew.cli import commands, common
-from crew.cli.overview import Overview
+from crew.cli.help import GroupedHelp
 from crew.errors import CrewError, Stop
 from crew.gc_tuning import collect_rarely
 from crew.text import mask
@@ -36,7 +36,7 @@ def _print_version(wanted: bool) -> None:
 def build() -> typer.Typer:
     app = typer.Typer(
         name="crew",
-        cls=Overview,
+        cls=GroupedHelp,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
@@ -95,7 +95,7 @@ def main() -> None:
         reason = mask(str(error))
         common.tell(f"crew: {reason}")
         _fail(getattr(error, "status", "failed"), getattr(error, "exit_code", 1), reason)
-    # Commands end through sys.exit, so this is Typer's word for Ctrl-C.
+    # Commands end through sys.exit, so this is Typer's exit code for Ctrl-C.
     if code == 130:
         _fail("stopped", code, "Interrupted.")
     sys.exit(code)

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,18 +13,37 @@ from crew.cli import completion
 from crew.errors import Refused
 from crew.text import printable
 
+if TYPE_CHECKING:
+    from crew.config.load import Config
+    from crew.journal.store import Journal
+
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
-RunName = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="[RUN]", help="A run's id, or part of it. Default: the latest.", autocompletion=completion.runs
-    ),
-]
+Limit = Annotated[int, typer.Option(metavar="N", min=1, max=1_000_000, help="How many to list.")]
+
+
+def run_argument(help: str) -> Any:
+    return typer.Argument(metavar="[RUN]", help=help, autocompletion=completion.runs)
+
+
+RunName = Annotated[str | None, run_argument("A run's id, or part of it. Default: the latest.")]
 
 
 def root() -> Path:
     return paths.project_root(Path.cwd())
+
+
+def journal() -> "Journal":
+    from crew.journal.store import Journal
+
+    return Journal(root())
+
+
+def config(*, trust: bool = False) -> "Config":
+    """For a command that runs nothing. Untrusted files are left out, or with `trust` shown as they would apply."""
+    from crew.config.load import load
+
+    return load(root(), trust=trust, lenient=not trust)
 
 
 def at_terminal() -> bool:

@@ -10,7 +10,7 @@ from crew import paths
 from crew.errors import CrewError
 
 
-def _offering(names: Callable[[Path], Iterable[str]]) -> Callable[[typer.Context], list[str]]:
+def _completer(names: Callable[[Path], Iterable[str]]) -> Callable[[typer.Context], list[str]]:
     """Typer keeps those that begin as the word does. With none, the shell offers files."""
 
     def complete(context: typer.Context) -> list[str]:
@@ -21,21 +21,21 @@ def _offering(names: Callable[[Path], Iterable[str]]) -> Callable[[typer.Context
     return complete
 
 
-@_offering
+@_completer
 def runs(root: Path) -> Iterable[str]:
     from crew.journal.store import Journal
 
     return Journal(root).runs()
 
 
-@_offering
+@_completer
 def agents(root: Path) -> Iterable[str]:
     from crew.config.load import load
 
     return load(root, lenient=True).agents
 
 
-@_offering
+@_completer
 def plans(root: Path) -> Iterable[str]:
     from crew.config.definitions.teams import saved_teams
     from crew.config.load import load

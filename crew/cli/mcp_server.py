@@ -40,7 +40,7 @@ and the results of the tasks that it depends on. Agents: explore (searches the r
 build (a feature across files), archivist (outside docs), sage (design advice)."""
 
 
-def _explained(function: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
+def _with_tool_errors(function: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
     @functools.wraps(function)
     async def wrapper(*args: P.args, **named: P.kwargs) -> str:
         try:
@@ -51,10 +51,10 @@ def _explained(function: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[s
     return wrapper
 
 
-def _account(state: RunState) -> str:
+def _report(state: RunState) -> str:
     tasks = journalled.describe_tasks(state.tasks.values())
     if state.status == "running":
-        return f"Run {state.id} is at work. `team_status` with this id and `wait` returns its result.\n\n{tasks}"
+        return f"Run {state.id} is running. `team_status` with this id and `wait` returns its result.\n\n{tasks}"
     return f"{summary.closing(state).strip()}\n\n{tasks}"
 
 
@@ -72,7 +72,7 @@ class Tools:
 
     async def team_run(self, context: Context[Any, Any], plan_id: str, wait: bool = True) -> str:
         """Run a saved plan and return its results. If all succeeds, its checked change is applied to the working tree.
-        It goes on if this call is cut off. A plan that is at work already is not started twice."""
+        It goes on if this call is cut off. A plan that is running already is not started twice."""
         async with self._starting:
             last = next(iter(journalled.executions(self._journal, plan_id.strip()).values()), None)
             if last and last.key == "main" and last.status == "running":
@@ -82,22 +82,22 @@ class Tools:
                 run = await self._start(config, for_plan(request, teams.load_team(config, plan_id)))
         state = await self._state(context, run, wait)
         if state.status not in ("running", "done"):
-            raise CrewError(_account(state))
-        return _account(state)
+            raise CrewError(_report(state))
+        return _report(state)
 
     async def team_status(self, context: Context[Any, Any], plan_id: str = "", wait: bool = False) -> str:
         """How a plan or a background job stands, with its results. `plan_id` also takes the id from `background`;
         without it, all are listed. `wait` returns only once the work has ended, so there is no need to poll."""
         journal, name = self._journal, plan_id.strip()
         if name in journal.runs():
-            return _account(await self._state(context, name, wait))
+            return _report(await self._state(context, name, wait))
         config = work.prepare(self._flags)[0]
         if not name:
             states = [state for state in map(journal.state, journal.runs()[:50]) if state.request.params.get("job")]
             jobs = [f"{state.id}: {state.status}: {display.run_title(state)}" for state in states]
             return journalled.overview(journal, teams.saved_teams(config), jobs)
         for last in journalled.executions(journal, name).values():
-            return _account(await self._state(context, last.state.id, wait)) if last.key == "main" else last.describe()
+            return _report(await self._state(context, last.state.id, wait)) if last.key == "main" else last.describe()
         return f"{teams.load_team(config, name).plan_id}: never run."
 
     async def background(self, prompt: str, agent: str = "general") -> str:
@@ -132,7 +132,7 @@ def serve(flags: Flags) -> None:
     for name in ("team_create", "team_run", "team_status", "background"):
         function = getattr(tools, name)
         server.add_tool(
-            _explained(function),
+            _with_tool_errors(function),
             description=" ".join(function.__doc__.split()),
             annotations=ToolAnnotations(read_only_hint=name == "team_status"),
             structured_output=False,

@@ -1,4 +1,4 @@
-"""What `crew project start` and `action` do: change the project, drive it to its next gate, and say how it stands."""
+"""What `crew project start` and `action` do: change the project, drive it to its next gate, and print its status."""
 
 import json
 import shlex
@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from crew.cli import common, work
 from crew.cli.flags import Flags
 from crew.cli.output import summary
-from crew.cli.output.project_text import described
+from crew.cli.output.project_text import status_text
 from crew.config.load import Config
 from crew.errors import Refused
 from crew.journal import locks
@@ -29,7 +29,7 @@ def _prepare(flags: Flags, store: Store | None) -> tuple[Config, Request]:
     return config, replace(request, approve_plan=False)
 
 
-def _at_screen(flags: Flags) -> bool:
+def _opens_tui(flags: Flags) -> bool:
     plain = flags.json or flags.background or flags.no_input or flags.summary
     return flags.tui or (common.at_terminal() and sys.stdout.isatty() and not plain)
 
@@ -52,7 +52,7 @@ def start(flags: Flags, brief: str | None, *, new: bool = False, yes: bool = Fal
         actions.perform(store, "brief", {"text": text})
     elif text:
         common.tell("This folder has a project already, so the brief is not used. To begin another, add --new.")
-    _go_on(replace(flags, tui=_at_screen(flags)), store, config, request)
+    _continue(replace(flags, tui=_opens_tui(flags)), store, config, request)
 
 
 def list_actions(as_json: bool) -> None:
@@ -93,7 +93,7 @@ def act(flags: Flags, name: str, payload: str | None, *, yes: bool) -> NoReturn:
     config, request = _prepare(flags, store)
     done = _perform(store, name, given, yes)
     common.tell(done.text)
-    _go_on(flags, store, config, request, {"result": done.text} | done.data)
+    _continue(flags, store, config, request, {"result": done.text} | done.data)
 
 
 def _drive(flags: Flags, store: Store, config: Config, request: Request) -> bool:
@@ -101,7 +101,7 @@ def _drive(flags: Flags, store: Store, config: Config, request: Request) -> bool
     state = store.journal.state(store.run)
     if not lifecycle.needed(store, anyway=request != state.request or not state.tasks or state.status == "refused"):
         if request.settings != state.request.settings:
-            common.tell("The project is at work, so the flags are not used. `update-config` changes its settings.")
+            common.tell("The project is running, so the flags are not used. `update-config` changes its settings.")
         return False
     try:
         work.execute(flags, config, request, store.run)
@@ -112,7 +112,7 @@ def _drive(flags: Flags, store: Store, config: Config, request: Request) -> bool
     return True
 
 
-def _go_on(
+def _continue(
     flags: Flags, store: Store, config: Config, request: Request, more: dict[str, Any] | None = None
 ) -> NoReturn:
     with locks.attend(store.folder) if flags.tui else ExitStack():
@@ -128,7 +128,7 @@ def _go_on(
     if flags.json:
         common.show_json(view.report() | (more or {}))
     elif status != "refused":
-        common.show(described(view))
+        common.show(status_text(view))
     if status == "refused":
         common.tell(f"crew: {reason}")
     sys.exit(130 if drove and view.run.exit_code == 130 else EXIT_CODES[status])
@@ -136,16 +136,16 @@ def _go_on(
 
 def demo(given: Flags) -> NoReturn:
     """At a terminal the user is the customer. Without one, the script plays that part too."""
-    from crew.demo import project_story
-    from crew.demo.stage import staged
+    from crew.demo import project_script
+    from crew.demo.environment import demo_project
 
-    flags = Flags(json=given.json, tui=_at_screen(given))
-    with staged(1.0 if flags.tui else 0.05, project_story.story, "jot", sample=None) as folder:
+    flags = Flags(json=given.json, tui=_opens_tui(given))
+    with demo_project(1.0 if flags.tui else 0.05, project_script.build_script, "jot", sample=None) as folder:
         common.tell(f"The model in this demo is scripted. The worktrees, checks, QA and commits are real.\nIn {folder}")
         config, request = _prepare(flags, None)
         store = lifecycle.begin(config, replace(request, params={"scripted": True}))
         request = store.journal.state(store.run).request
-        for name, payload in project_story.CUSTOMER[: 1 if flags.tui else None]:
+        for name, payload in project_script.CUSTOMER[: 1 if flags.tui else None]:
             common.tell(f"\n$ crew project action {name} {shlex.quote(json.dumps(payload)) * bool(payload)}".rstrip())
             actions.perform(store, name, payload, confirmed=True)
             if (
@@ -155,7 +155,7 @@ def demo(given: Flags) -> NoReturn:
             ):
                 break
         try:
-            _go_on(flags, store, config, request)
+            _continue(flags, store, config, request)
         finally:
             actions.perform(store, "app-stop")
             if store.journal.is_live(store.run):

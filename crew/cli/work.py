@@ -39,7 +39,7 @@ def read_prompt(words: list[str]) -> str:
 def prepare(flags: Flags, request: Request | None = None) -> tuple[Config, Request]:
     """Lay the flags over a request, which is new unless given, and read the config for it."""
     root = common.root()
-    request = _flagged(request or Request("", folder="/".join(Path.cwd().resolve().relative_to(root).parts)), flags)
+    request = _with_flags(request or Request("", folder="/".join(Path.cwd().resolve().relative_to(root).parts)), flags)
     if request.commit and not request.apply:
         raise Refused("--commit and --no-apply exclude each other. --no-apply leaves a commit on a branch of its own.")
     if flags.tui and (flags.json or flags.background or not common.at_terminal()):
@@ -55,7 +55,7 @@ def prepare(flags: Flags, request: Request | None = None) -> tuple[Config, Reque
         return load(root, request.settings), request
 
 
-def _flagged(request: Request, flags: Flags) -> Request:
+def _with_flags(request: Request, flags: Flags) -> Request:
     limits = {"usd": flags.budget, "tokens": flags.max_tokens, "seconds": flags.timeout}
     layer: dict[str, Any] = {
         "model": flags.model,

@@ -163,21 +163,14 @@ def _instructions(root: Path) -> tuple[str, list[str]]:
     return text, []
 
 
-def load(
-    root: Path, flags: Mapping[str, Any] = {}, *, trust: bool = False, lenient: bool = False, named: Iterable[Path] = ()
-) -> Config:
+def load(root: Path, flags: Mapping[str, Any] = {}, *, trust: bool = False, lenient: bool = False) -> Config:
     """Read every layer. `flags` is the top one.
 
     Project files that need trust and have none raise Untrusted, unless `trust` accepts them for this run or `lenient`
-    leaves them out with a warning. `named` are plan files that the user named, which need none.
+    leaves them out with a warning.
     """
     present = trusting.digests(trusting.covered(root))
-    chosen = {path.resolve() for path in named}
-    unknown = {
-        path
-        for path, content in present.items()
-        if path.resolve() not in chosen and not trusting.is_recorded(root, path, content)
-    }
+    unknown = {path for path, content in present.items() if not trusting.is_recorded(root, path, content)}
     untrusted = [path for path in trusting.gating(root) if path in unknown]
 
     user = [_layer(documents.read(path))] if (path := layers.config_file(paths.config_home())) else []

@@ -56,7 +56,7 @@ _BUILTIN: dict[str, tuple[str, str, dict[str, str]]] = {
 
 
 class _File(Section):
-    mcp: dict[Word, McpServer] = {}  # noqa: RUF012
+    mcp: dict[Word, McpServer] = {}
 
 
 def _known(entry: Any, model: type[Section] = McpServer) -> Any:

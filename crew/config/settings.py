@@ -1,7 +1,5 @@
 """The shape of config.yaml. Every key is optional, so each layer can be checked on its own."""
 
-# ruff: noqa: RUF012 (pydantic copies defaults)
-
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -261,12 +259,12 @@ class Browser(Section):
     """The one browser skill that is active: playwright, dev-browser or your own. Unset: playwright."""
 
 
-class Memory(Section):
+class MemorySettings(Section):
     enabled: bool = True
     """Whether agents remember and recall across runs."""
 
 
-class Project(Section):
+class ProjectSettings(Section):
     approve_spec: bool = True
     """Wait for the user to approve the specification."""
     approve_plan: bool = True
@@ -312,7 +310,7 @@ class Settings(Section):
     """Language servers by name."""
     browser: Browser = Field(default_factory=Browser.model_construct)
     """The browser that agents drive."""
-    memory: Memory = Field(default_factory=Memory.model_construct)
+    memory: MemorySettings = Field(default_factory=MemorySettings.model_construct)
     """What is kept between runs."""
-    project: Project = Field(default_factory=Project.model_construct)
+    project: ProjectSettings = Field(default_factory=ProjectSettings.model_construct)
     """How `crew project` moves through its phases."""

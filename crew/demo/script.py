@@ -5,12 +5,12 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 
 @dataclass(frozen=True)
-class Call:
+class ScriptedCall:
     name: str
     args: dict[str, Any] | str = field(default_factory=dict)
     """A string goes out as it is: cut-off JSON, or the input of a Responses custom tool."""
@@ -21,26 +21,26 @@ class Call:
         return self.args if isinstance(self.args, str) else json.dumps(self.args)
 
 
-def call(tool: str, /, **args: Any) -> Call:
-    return Call(tool, args)
+def call(tool: str, /, **args: Any) -> ScriptedCall:
+    return ScriptedCall(tool, args)
 
 
 @dataclass
-class Message:
+class ScriptedMessage:
     role: Literal["user", "assistant", "tool"]
     text: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ScriptedCall] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     """The media type of each attachment, PDFs included."""
 
 
 @dataclass
-class Request:
+class ScriptedRequest:
     wire: str
     """anthropic, openai-compatible (Chat Completions), openai (Responses) or google."""
     model: str
     system: str
-    messages: list[Message]
+    messages: list[ScriptedMessage]
     tools: list[str]
     stream: bool
     body: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -67,7 +67,7 @@ class Request:
         return sum(message.role == "assistant" for message in self.messages)
 
     @property
-    def news(self) -> list[Message]:
+    def news(self) -> list[ScriptedMessage]:
         """The messages since the model last spoke."""
         spoke = max((n for n, message in enumerate(self.messages) if message.role == "assistant"), default=-1)
         return self.messages[spoke + 1 :]
@@ -93,7 +93,7 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     text: str = ""
-    calls: Sequence[Call] = ()
+    calls: Sequence[ScriptedCall] = ()
     delay: float = 0
     """Seconds that the reply takes, spread over its chunks."""
     chunks: int = 1
@@ -118,8 +118,8 @@ class Reply:
         return [self.text[size * n // count : size * (n + 1) // count] for n in range(count)]
 
 
-Answer = Reply | str | Call | list[Call]
-Script = Callable[[Request], Answer]
+Answer = Reply | str | ScriptedCall | list[ScriptedCall]
+Script = Callable[[ScriptedRequest], Answer]
 
 
 def as_reply(answer: Answer) -> Reply:
@@ -128,7 +128,7 @@ def as_reply(answer: Answer) -> Reply:
             return answer
         case str():
             return Reply(answer)
-        case Call():
+        case ScriptedCall():
             return Reply(calls=[answer])
         case list():
             return Reply(calls=answer)
@@ -138,7 +138,7 @@ def as_reply(answer: Answer) -> Reply:
 def steps(*answers: Answer | Script) -> Script:
     """One answer for each step of a conversation. A last answer without calls repeats."""
 
-    def script(request: Request) -> Reply:
+    def script(request: ScriptedRequest) -> Reply:
         answer = answers[min(request.step, len(answers) - 1)]
         reply = as_reply(answer(request) if callable(answer) else answer)
         if request.step >= len(answers) and reply.calls and not callable(answer):
@@ -148,14 +148,14 @@ def steps(*answers: Answer | Script) -> Script:
     return script
 
 
-def cast(parts: Mapping[str, Sequence[Answer | Script] | Reply | str | Call | Script]) -> Script:
+def cast(parts: Mapping[str, Sequence[Answer | Script] | Reply | str | ScriptedCall | Script]) -> Script:
     """Scripts several conversations. The first key that fits is used, and a list holds its `steps`.
 
     A key is a marker in the first message, "@agent", "@agent marker", or "" for all the rest.
     """
     scripts = {key: steps(*part) if isinstance(part, list | tuple) else steps(part) for key, part in parts.items()}  # type: ignore[arg-type]
 
-    def script(request: Request) -> Answer:
+    def script(request: ScriptedRequest) -> Answer:
         for key, part in scripts.items():
             agent, _, marker = key[1:].partition(" ") if key.startswith("@") else (request.agent, "", key)
             if agent == request.agent and marker in request.prompt:
@@ -163,3 +163,8 @@ def cast(parts: Mapping[str, Sequence[Answer | Script] | Reply | str | Call | Sc
         raise LookupError(f"The script has no part for agent {request.agent!r} with the prompt {request.prompt!r}")
 
     return script
+
+
+def paced(script: Script, seconds: float) -> Script:
+    """Streams each reply over this time."""
+    return lambda request: replace(as_reply(script(request)), delay=seconds, chunks=10)

@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 
-from crew.demo.script import Call, Reply, Request, Script, as_reply, call, cast, steps
-from crew.demo.wires import Event, Json, Usage, Wire, anthropic, chat, gemini, responses
+from crew.demo.script import Reply, Script, ScriptedCall, ScriptedRequest, as_reply, call, cast, steps
+from crew.demo.wires import Json, SseEvent, TokenCounts, Wire, anthropic, chat, gemini, responses
 
-__all__ = ["Call", "Reply", "Request", "ScriptedServer", "call", "cast", "steps"]
+__all__ = ["Reply", "ScriptedCall", "ScriptedRequest", "ScriptedServer", "call", "cast", "steps"]
 
 BYTES_PER_TOKEN = 4
 WIRES: dict[str, Wire] = {
@@ -36,7 +36,7 @@ class ScriptedServer(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script = script
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.requests: list[Request] = []
+        self.requests: list[ScriptedRequest] = []
         self.pages: dict[str, Callable[[], Json]] = {}
         """What else it serves, by path, as a local server does to describe itself."""
         self.software = "scripted"
@@ -69,14 +69,14 @@ class ScriptedServer(socketserver.ThreadingTCPServer):
         """This server as an entry of `providers`, without a key."""
         return {"type": wire, "base_url": self.url + ("/v1" if wire.startswith("open") else "")}
 
-    def usage(self, request: Request, reply: Reply) -> Usage:
+    def usage(self, request: ScriptedRequest, reply: Reply) -> TokenCounts:
         """What the script states, or else an estimate in which the conversation's previous request is cached."""
         conversation = hash((request.model, request.system, request.prompt))
         total = len(request.raw) // BYTES_PER_TOKEN if reply.input_tokens is None else reply.input_tokens
         earlier = self._sizes.get(conversation, 0) if request.step and reply.input_tokens is None else 0
         self._sizes[conversation] = total
         written = len(reply.thinking + reply.text) + sum(len(call.name + call.raw) for call in reply.calls)
-        return Usage(
+        return TokenCounts(
             total,
             (earlier if earlier < total else 0) if reply.cached_tokens is None else reply.cached_tokens,
             1 + written // BYTES_PER_TOKEN if reply.output_tokens is None else reply.output_tokens,
@@ -142,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.rfile.readline()
         return b"".join(chunks)
 
-    def _answer(self, wire: Wire, request: Request, reply: Reply) -> None:
+    def _answer(self, wire: Wire, request: ScriptedRequest, reply: Reply) -> None:
         self.close_connection |= reply.broken
         if request.stream and reply.status < 400:
             return self._stream(list(wire.stream(request, reply, self.server.usage(request, reply))), reply)
@@ -162,7 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._begin(status, {"Content-Type": "application/json", "Content-Length": str(len(data)), **headers})
         self.wfile.write(data[: len(data) // 2] if broken else data)
 
-    def _stream(self, events: list[Event], reply: Reply) -> None:
+    def _stream(self, events: list[SseEvent], reply: Reply) -> None:
         paced = [n for n, event in enumerate(events) if event.paced] or [0]
         due = {n: time.monotonic() + reply.delay * (place + 1) / len(paced) for place, n in enumerate(paced)}
         if reply.broken:

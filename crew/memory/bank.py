@@ -14,7 +14,7 @@ from crew.errors import CrewError, Refused
 from crew.memory import files, rules
 from crew.memory.privacy import Scrubber
 from crew.memory.ranking import Hit, rank
-from crew.memory.store import ALL, DAY, NEUTRAL, Kind, Memory, Scope, Store
+from crew.memory.store import ALL, DAY, NEUTRAL, Kind, Memory, Scope, ScopeStore
 from crew.memory.terms import claim, restates, terms
 from crew.text import MASK, headline
 
@@ -31,9 +31,9 @@ class Bank:
 
     def __init__(self, root: Path, tree: Path | None = None, clock: Callable[[], float] = time.time) -> None:
         self.root, self.tree, self.clock = root, tree or root, clock
-        self.stores: dict[Scope, Store] = {
-            "project": Store(paths.project_state(root) / "memory.db", "project"),
-            "user": Store(paths.state_home() / "memory.db", "user"),
+        self.stores: dict[Scope, ScopeStore] = {
+            "project": ScopeStore(paths.project_state(root) / "memory.db", "project"),
+            "user": ScopeStore(paths.state_home() / "memory.db", "user"),
         }
 
     def __enter__(self) -> Self:
@@ -46,7 +46,7 @@ class Bank:
             places = " or ".join(str(store.path) for store in self.stores.values() if store.path.exists())
             raise CrewError(f"The memory store is damaged ({error}). Move {places} away to start afresh.")
 
-    def _in(self, scope: Scope | None) -> list[Store]:
+    def _in(self, scope: Scope | None) -> list[ScopeStore]:
         return [self.stores[scope]] if scope else list(self.stores.values())
 
     def add(

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from crew.config.fields import lower
 from crew.errors import Refused
 from crew.memory import files, rules
 from crew.memory.bank import Bank, storable
@@ -16,7 +17,6 @@ from crew.memory.store import NEUTRAL, Memory, Scope
 
 VERSION = 1
 LARGEST = 100_000_000
-_lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 def _as_map(value: Any) -> Any:
@@ -24,12 +24,12 @@ def _as_map(value: Any) -> Any:
     return dict.fromkeys(map(str, value)) if isinstance(value, list) else value
 
 
-class Entry(BaseModel):
+class ExportedMemory(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     text: str
-    scope: Annotated[Scope, _lower] = "project"
-    kind: Annotated[Literal["note", "fix"], _lower] = "note"
+    scope: Annotated[Scope, BeforeValidator(lower)] = "project"
+    kind: Annotated[Literal["note", "fix"], BeforeValidator(lower)] = "note"
     source: str = Field("import", max_length=200)
     created: float | None = Field(None, ge=0)
     confirmed: float | None = Field(None, ge=0)
@@ -41,7 +41,7 @@ class Entry(BaseModel):
 def export(bank: Bank, scope: Scope) -> tuple[str, int]:
     """The file, with a memory on each line, and their number. Rules are left out: they form again from the evidence."""
     memories = bank.stores[scope].where("kind != 'rule' ORDER BY number")
-    lines = [json.dumps({name: getattr(memory, name) for name in Entry.model_fields}) for memory in memories]
+    lines = [json.dumps({name: getattr(memory, name) for name in ExportedMemory.model_fields}) for memory in memories]
     return f'{{"version": {VERSION}, "memories": [\n' + ",\n".join(lines) + "\n]}\n", len(lines)
 
 
@@ -50,7 +50,7 @@ def load(bank: Bank, data: bytes, name: str, scope: Scope | None = None) -> tupl
     scrub, memories = Scrubber(bank.root), []
     for number, given in enumerate(_entries(data, name), 1):
         try:
-            entry = Entry.model_validate({"text": given} if isinstance(given, str) else given)
+            entry = ExportedMemory.model_validate({"text": given} if isinstance(given, str) else given)
             memories.append(_memory(bank, entry, scope or entry.scope, scrub))
         except ValidationError as error:
             fault = error.errors()[0]
@@ -87,7 +87,7 @@ def _entries(data: bytes, name: str) -> list[Any]:
     return document
 
 
-def _memory(bank: Bank, entry: Entry, scope: Scope, scrub: Scrubber) -> Memory:
+def _memory(bank: Bank, entry: ExportedMemory, scope: Scope, scrub: Scrubber) -> Memory:
     now, text = bank.clock(), storable(entry.text, scrub)
     created = min(entry.created or now, now)
     memory = Memory(text, entry.kind, scrub(entry.source), created, min(entry.confirmed or created, now))

@@ -7,7 +7,7 @@ from crew.memory.privacy import Scrubber, split_private
 from crew.text import headline
 from crew.workspace.secrets import is_secret
 
-_SIGNS = (
+_ERROR_PATTERNS = (
     r"\w(Error|Exception)\b.*: \S|\berror(\[\w+]| \w+)?: |panic",
     r"(?i)error|assert|expected|missing|not found|undefined|cannot|must",
     r"(?i)fail",
@@ -19,7 +19,9 @@ def symptom(output: str) -> str:
     """The line of a failed command's output that says most."""
     shown = split_private(output)[0].splitlines()
     lines = [line for line in shown if not line.startswith(("Exit code ", "Traceback", "[… "))]
-    return next((line for sign in _SIGNS for line in lines if re.search(sign, line[:300])), "").removeprefix("E ")
+    return next((line for sign in _ERROR_PATTERNS for line in lines if re.search(sign, line[:300])), "").removeprefix(
+        "E "
+    )
 
 
 def edits(diffs: Sequence[str]) -> dict[str, tuple[str, str]]:

@@ -15,15 +15,15 @@ FOLDERS = 2000
 """How many of the project's folders are searched for secret files, from the top down."""
 _TAG = re.compile(r"<\s*(/?)\s*private\b[^<>]{0,100}>", re.IGNORECASE)
 _SETTING = re.compile(r"""([\w.-]{1,100})["']?[ \t]*[:=][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\n]*))""")
-_SPOKEN = re.compile(
+_IN_PROSE = re.compile(
     r"""((?:(?:password|passphrase|passwd|secret|token|api.?key)(?:["']|(?: (?:for|of|on|to)(?: \S{1,40}){1,3}?))?"""
     r"""(?: is |\s?[:=]\s?)|\bpassword |(?:-u|--user) \w+:|\bmysql\w* [^.]{0,100}?-p)["'`]?)"""
     r"""(?!(?:base\d\d|sha-?\d+|argon2\w*|pbkdf2|[hre]s256|\d+-[a-z]+)\b)"""
     r"""((?=[^\s"'`]*\d)(?=[^\s"'`]*[a-z])[^\s"'`$<\[]{6,})""",
     re.IGNORECASE,
 )
-_STOCK = """true false none null test testing local localhost example dummy development changeme secret password root
-admin user guest postgres mysql redis mongo minio minioadmin"""
+_DEV_DEFAULTS = """true false none null test testing local localhost example dummy development changeme secret password
+root admin user guest postgres mysql redis mongo minio minioadmin"""
 """Values that every development set-up has. They give nothing away, and are words that memories need."""
 
 
@@ -49,7 +49,7 @@ def _folders(root: Path) -> Iterator[list[os.DirEntry[str]]]:
         yield entries
 
 
-def _telling(text: str) -> list[str]:
+def _distinctive(text: str) -> list[str]:
     """The words that are no ordinary ones. Masking `localhost` wherever it stands would only garble the text."""
     words = (word.strip(".:") for word in re.split(r"""[\s"'`,;<>()]+""", text))
     return [word for word in words if len(word) >= 6 and not re.fullmatch(r"[A-Za-z_-]{1,19}|[\d.]{1,9}|-+\w*-*", word)]
@@ -68,14 +68,14 @@ def _values(content: str) -> Iterator[str]:
             yield from (f"{name}{sign}{value}" for sign in ("=", " = ", ": ", '="', "='"))
             if len(value) >= 4 and is_secret_name(name):
                 yield value
-            yield from _telling(value)
+            yield from _distinctive(value)
             yield from re.findall(r"//[^\s/:]*:([^\s@]{4,})@", value)
     yield from re.findall(r"\bpassword\s+(\S{4,})", content)
     for line in content.splitlines():
         if not line.lstrip().startswith("#") and not re.match(
             r"""\s*(export )?["']?[\w.-]+["']?\s*[:=](?!=*$)""", line
         ):
-            yield from _telling(line)
+            yield from _distinctive(line)
 
 
 class Scrubber:
@@ -88,8 +88,8 @@ class Scrubber:
                 if is_secret(entry.path.removeprefix(str(root))):
                     values.update(_values(read(Path(entry.path)).decode("utf-8-sig", errors="replace")))
         for span in (span for text in said for span in split_private(text)[1]):
-            values.update([span.strip(), *_telling(span)])
-        values -= {value for value in values if value.lower() in _STOCK.split()}
+            values.update([span.strip(), *_distinctive(span)])
+        values -= {value for value in values if value.lower() in _DEV_DEFAULTS.split()}
         self._values = sorted({" ".join(value.split()) for value in values if len(value) >= 3}, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
@@ -100,4 +100,4 @@ class Scrubber:
                 edge = r"\b" if value.isalpha() and value.isascii() else ""
                 text = MASK.join(re.sub(edge + re.escape(value) + edge, MASK, part) for part in text.split(MASK))
         text = re.sub(r"[A-Za-z0-9+/_=-]{20,}", lambda word: MASK if _is_key(word[0]) else word[0], text)
-        return _SPOKEN.sub(rf"\1{MASK}", text)
+        return _IN_PROSE.sub(rf"\1{MASK}", text)

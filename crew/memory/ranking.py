@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crew.memory.store import ALL, DAY, Memory, Store
+from crew.memory.store import ALL, DAY, Memory, ScopeStore
 from crew.memory.terms import compounds, is_common, terms
 from crew.text import clip
 
@@ -29,7 +29,7 @@ class Hit:
     stale: str | None = None
 
 
-def rank(stores: Sequence[Store], query: str, now: float, count: int, *, partial: bool = False) -> list[Hit]:
+def rank(stores: Sequence[ScopeStore], query: str, now: float, count: int, *, partial: bool = False) -> list[Hit]:
     """About `count` or more of the memories that share a term with the query, the best first.
 
     With `partial`, its last word may be only begun.
@@ -63,9 +63,9 @@ def rank(stores: Sequence[Store], query: str, now: float, count: int, *, partial
             bm25 = sum(part * rarity[term] for term, part in parts.items())
             # A subject is no less relevant for having many memories.
             overlap = sum(part * max(rarity[term], 0.5) for term, part in parts.items())
-            telling = not all(map(is_common, shared)) or len(shared) >= max(len(asked) / 2, 1 + specific)
+            distinctive = not all(map(is_common, shared)) or len(shared) >= max(len(asked) / 2, 1 + specific)
             in_passing = len(shared) == 1 and memory.kind == "note" and not _is_about(memory, *shared)
-            above = asked <= shared.keys() or (telling and overlap >= floor and not in_passing)
+            above = asked <= shared.keys() or (distinctive and overlap >= floor and not in_passing)
             uncommon = {term for term in shared if not is_common(term)}
             scored.append((memory, bm25, above and is_credible(memory), uncommon))
             if above and len(uncommon) > 1 and memory.kind != "rule" and is_credible(memory):
@@ -75,7 +75,7 @@ def rank(stores: Sequence[Store], query: str, now: float, count: int, *, partial
     for memory, bm25, above, uncommon in scored:
         # Where "rate limiter" has found its memory, one that shares only "rate" is on another matter.
         outdone = bm25 < NEAR_BEST[memory.kind] * best or (len(uncommon) == 1 and uncommon <= covered)
-        hits.append(Hit(memory, bm25 * standing(memory, now), above and not outdone))
+        hits.append(Hit(memory, bm25 * weight_of_evidence(memory, now), above and not outdone))
     return sorted(hits, key=lambda hit: (-hit.score, -hit.memory.confirmed))
 
 
@@ -97,7 +97,7 @@ def is_credible(memory: Memory) -> bool:
     return memory.utility >= DISCREDITED
 
 
-def standing(memory: Memory, now: float) -> float:
+def weight_of_evidence(memory: Memory, now: float) -> float:
     """1 for a new memory. Age alone can halve it: an old convention is still a convention."""
     recency = math.pow(0.5, max(now - memory.confirmed, 0) / HALF_LIFE)
     return (1 + recency) / 2 * (0.5 + memory.utility)

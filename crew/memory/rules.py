@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from statistics import fmean
 
-from crew.memory.store import DAY, Memory, Store
+from crew.memory.store import DAY, Memory, ScopeStore
 from crew.memory.terms import is_common, spellings
 from crew.text import MASK, headline
 
@@ -16,7 +16,7 @@ ROOM = 480
 """Characters for a rule's members. A rule has to fit the smallest budget."""
 
 
-def promote(store: Store, now: float, is_stale: Callable[[Memory], object]) -> list[Memory]:
+def promote(store: ScopeStore, now: float, is_stale: Callable[[Memory], object]) -> list[Memory]:
     """Make what rules can be made, and return them."""
     made = []
     with store.writing():
@@ -35,7 +35,7 @@ def promote(store: Store, now: float, is_stale: Callable[[Memory], object]) -> l
     return made
 
 
-def dissolve(store: Store, rule: Memory, *, rejected: bool = False) -> None:
+def dissolve(store: ScopeStore, rule: Memory, *, rejected: bool = False) -> None:
     """Its members stand alone again, no stronger than it was. Those of a rejected rule must earn their uses anew."""
     with store.writing():
         for member in store.where("rule = ?", rule.number):

@@ -71,7 +71,7 @@ class Memory:
         return [path for path in self.files if path not in self.text]
 
 
-class Store:
+class ScopeStore:
     """Reading one that does not exist makes no file."""
 
     def __init__(self, path: Path, scope: Scope) -> None:

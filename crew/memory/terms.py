@@ -12,7 +12,7 @@ does doing each else etc ever every for had has have he her here his how i if in
 most much must my now of on once one onto or other our out own please re s same shall she should so some such t that
 the their them then there these they this those through too up us ve very via was we were what when where whether
 which while who whom why will with would yet you your"""
-_TURNING = """no not never don doesn isn aren cannot won without avoid stop longer except unless only
+_QUALIFIERS = """no not never don doesn isn aren cannot won without avoid stop longer except unless only
 to from before after over under than instead"""
 _COMMON = """became fixer found said
 add allow already app apply ask back bad begin big bug build call case change check class clear close
@@ -58,9 +58,9 @@ def is_common(term: str) -> bool:
     return term in _stems(_COMMON) or len(term) < 2 or (term.isdigit() and len(term) < 3)
 
 
-def turns(term: str) -> bool:
+def changes_meaning(term: str) -> bool:
     """Whether adding it can turn a sentence into another claim."""
-    return term in _stems(_TURNING) or len(term) < 2 or any(map(str.isdigit, term))
+    return term in _stems(_QUALIFIERS) or len(term) < 2 or any(map(str.isdigit, term))
 
 
 @lru_cache(maxsize=100_000)
@@ -75,13 +75,13 @@ def _words(text: str) -> list[str]:
 
 
 @cache
-def _skipped(turning: bool) -> frozenset[str]:
-    return frozenset(_FILLER.split() + (_TURNING.split() if turning else []))
+def _skipped(qualifiers: bool) -> frozenset[str]:
+    return frozenset(_FILLER.split() + (_QUALIFIERS.split() if qualifiers else []))
 
 
 def claim(text: str) -> list[str]:
     """The terms in order, with those such as `not`, `before` and `<` that decide what it says."""
-    spoken = _SIGN.sub(lambda sign: f" 0{sign[0].encode().hex()} ", text)  # As numbers, which turn a claim.
+    spoken = _SIGN.sub(lambda sign: f" 0{sign[0].encode().hex()} ", text)  # As numbers, which change a claim.
     return [stem(part) for word in _words(spoken) for part in _parts(word) if part not in _skipped(False)]
 
 
@@ -114,7 +114,7 @@ def restates(one: list[str], other: list[str]) -> bool:
     """
     short, long = sorted((one, other), key=len)
     added = set(long) - set(short)
-    if not short or len(short) < 0.7 * len(long) or not set(short) <= set(long) or any(map(turns, added)):
+    if not short or len(short) < 0.7 * len(long) or not set(short) <= set(long) or any(map(changes_meaning, added)):
         return False
     kept = [term for term in long if term not in added]
     return any(kept == short[at:] + short[:at] for at in range(len(short)))

@@ -16,6 +16,7 @@ from crew.config.fields import name_problem
 from crew.config.mcp_servers import SKILL_FILES
 from crew.errors import Refused
 from crew.skills.sources import Fetched, Origin, fetch, origin_of
+from crew.text import listed
 
 PIN = ".crew-source.json"
 VERSION = 1
@@ -96,14 +97,11 @@ def servers(fetched: Fetched) -> str:
 
 
 def warnings(fetched: Fetched) -> list[str]:
-    def some(names: list[str]) -> str:
-        return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
-
     found = []
     if names := scripts(fetched):
-        found.append(f"The skill holds scripts, which an agent may run. Read them first: {some(names)}.")
+        found.append(f"The skill holds scripts, which an agent may run. Read them first: {listed(names)}.")
     if fetched.links:
-        found.append(f"Links and submodules were left out: {some(fetched.links)}.")
+        found.append(f"Links and submodules were left out: {listed(fetched.links)}.")
     return found
 
 

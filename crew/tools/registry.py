@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from crew.config.load import Config
-from crew.config.mcp_servers import load_servers
 from crew.errors import Refused, suggest
 from crew.tools.core import programs
 from crew.tools.core.base import LazyToolset, Tool, ToolsetSource
@@ -95,7 +94,7 @@ def optional_programs(config: Config) -> Iterator[programs.OptionalProgram]:
         path = next((command[0] for command in language.installed(config.root)), None)
         yield programs.OptionalProgram(f"{language.name} language server", path, language.hint)
     yield programs.browser(config.settings)
-    for name, server in sorted(load_servers(config).by_name.items()):
+    for name, server in sorted(config.servers.by_name.items()):
         if server.on and (line := server.spec.command) and "${" not in line:
             program, argv = programs.command(os.path.expanduser(line), config.root)
             yield programs.OptionalProgram(f"{name} MCP server", argv[0] if argv else None, programs.hint(program))

@@ -1,38 +1,46 @@
 """What the user can do from the main screen. Keys, the palette, `/names` and the help screen all come from here."""
 
-from crew.tui.screens.page import Action
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class AppAction:
+    name: str
+    """What follows the slash. Without `screen`, it calls the function of that name in `crew.tui.handlers`."""
+    title: str
+    help: str
+    key: str = ""
+    screen: str = ""
+    """`module:Class` in `screens`, imported on first use and made with no arguments."""
+    shown: bool = False
+    """Whether the footer shows its key."""
+
 
 ACTIONS = {
     action.name: action
     for action in [
-        Action("crew", "Crew", "Switch between the conversation and the whole crew", "ctrl+g", shown=True),
-        Action(
-            "inbox", "Inbox", "Answer questions, permissions and plans", "ctrl+o", "crew.tui.screens.inbox:Inbox", True
-        ),
-        Action(
-            "diff", "Review", "See the diff and checks; apply or undo", "ctrl+r", "crew.tui.screens.review:Review", True
-        ),
-        Action("runs", "Runs", "Open a past run or conversation", "ctrl+l", shown=True),
-        Action("new", "New conversation", "Start afresh; a run at work carries on", "ctrl+n"),
-        Action("agent", "Agent", "Choose who leads the next request", "f2"),
-        Action("model", "Model", "Choose the model for the next request", "f3"),
-        Action("attach", "Attach", "Add an image or PDF to the next message"),
-        Action("pause", "Pause", "Let working agents finish their tasks, then stop"),
-        Action("stop", "Stop", "Stop the run now; it can be resumed"),
-        Action("resume", "Resume", "Carry on a stopped, waiting or failed run"),
-        Action("trust", "Trust", "Read this project's crew files and trust them"),
-        Action("theme", "Theme", "Switch between dark and light"),
-        Action("help", "Help", "List every key and command", "f1", "crew.tui.screens.help:Help", True),
-        Action("quit", "Quit", "Leave; a run at work can carry on", "ctrl+q"),
-        Action(
-            "memory", "Memory", "Search, add and forget what agents remember", screen="crew.tui.screens.memory:Memories"
-        ),
-        Action(
+        AppAction("crew", "Crew", "Switch between the conversation and the whole crew", "ctrl+g", shown=True),
+        AppAction("inbox", "Inbox", "Answer questions, permissions and plans", "ctrl+o", "inbox:Inbox", True),
+        AppAction("diff", "Review", "See the diff and checks; apply or undo", "ctrl+r", "review:ReviewPage", True),
+        AppAction("runs", "Runs", "Open a past run or conversation", "ctrl+l", shown=True),
+        AppAction("new", "New conversation", "Start afresh; an active run carries on", "ctrl+n"),
+        AppAction("agent", "Agent", "Choose who leads the next request", "f2"),
+        AppAction("model", "Model", "Choose the model for the next request", "f3"),
+        AppAction("attach", "Attach", "Add an image or PDF to the next message"),
+        AppAction("pause", "Pause", "Let working agents finish their tasks, then stop"),
+        AppAction("stop", "Stop", "Stop the run now; it can be resumed"),
+        AppAction("resume", "Resume", "Carry on a stopped, waiting or failed run"),
+        AppAction("trust", "Trust", "Read this project's crew files and trust them"),
+        AppAction("theme", "Theme", "Switch between dark and light"),
+        AppAction("help", "Help", "List every key and command", "f1", "help:Help", True),
+        AppAction("quit", "Quit", "Leave; an active run can carry on", "ctrl+q"),
+        AppAction("memory", "Memory", "Search, add and forget what agents remember", screen="memory:Memories"),
+        AppAction(
             "project",
             "Project",
             "Build a whole product, from an interview to its last phase",
-            key="f4",
-            screen="crew.tui.screens.project.page:ProjectPage",
+            "f4",
+            "project.page:ProjectPage",
         ),
     ]
 }

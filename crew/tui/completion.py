@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
+from textual.fuzzy import Matcher
+
 MOST = 30
 MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 
@@ -18,14 +20,14 @@ def being_typed(before: str) -> str:
 
 
 def commands(word: str, known: Mapping[str, str]) -> list[tuple[str, str]]:
-    part = word[1:].lower()
-    names = sorted((name for name in known if part in name), key=lambda name: (name != part, not name.startswith(part)))
-    return [(f"/{name}", known[name]) for name in names]
+    scores = {name: Matcher(word[1:]).match(name) if word[1:] else 1 for name in known}
+    return [(f"/{name}", known[name]) for name in sorted(known, key=lambda name: -scores[name]) if scores[name]]
 
 
 def files(word: str, known: Iterable[str]) -> list[tuple[str, str]]:
     """Names that start with it come first, then paths that hold it, then paths that hold its letters in order."""
     part = word[1:].lower()
+    # textual.fuzzy tries every placing of the letters, which can take 50 ms for one long path.
     scattered = re.compile("".join(f"[^{re.escape(char)}]*+{re.escape(char)}" for char in part))
 
     def rank(path: str) -> tuple[bool, bool, int]:

@@ -7,7 +7,7 @@ from crew.journal import events as ev
 from crew.journal.state import RunState, TaskState
 from crew.journal.store import Journal
 from crew.tui.transcript.entries import Log
-from crew.tui.transcript.event_entries import Narrator, TranscriptBuilder
+from crew.tui.transcript.event_entries import ConversationBuilder, TranscriptBuilder
 
 BATCH = 500
 TAIL = 8000
@@ -38,12 +38,12 @@ class Feed:
         self.state = RunState(run)
         self.chat = chat or Log()
         self.tails: dict[str, TranscriptBuilder] = {}
-        """By task: those at work, and the last few that were."""
+        """By task: those running, and the last few that were."""
         self.doing: dict[str, str] = {}
         self.version = 0
         """It changes with the state."""
         self._journal = journal
-        self._narrator = Narrator(self.chat, self.state)
+        self._conversation = ConversationBuilder(self.chat, self.state)
         self._reader = Reader(journal, run, self._take)
         self._attending = locks.attend(journal.run_folder(run))
 
@@ -61,7 +61,7 @@ class Feed:
 
     def poll(self) -> None:
         if not self._reader.read() and self.live and not self._journal.is_live(self.state.id):
-            if self._reader.read():  # its last words
+            if self._reader.read():  # events written just before it ended
                 return
             self.state.mark_dead()
             self._take(ev.RunEnded(self.state.status, 3, self.state.reason, at=self.state.updated))
@@ -71,7 +71,7 @@ class Feed:
 
     def _take(self, event: ev.Event) -> None:
         self.state.apply(event)
-        self._narrator.tell(event)
+        self._conversation.apply(event)
         self.version += not event.detail
         task = getattr(event, "task", None)
         match event:
@@ -89,7 +89,7 @@ class Feed:
                 for name in sorted(finished, key=lambda name: self.state.tasks[name].ended or 0)[:-FINISHED_TAILS]:
                     del self.tails[name]
             case ev.RunEnded():
-                for teller in self.tails.values():
-                    teller.tell(event)
+                for builder in self.tails.values():
+                    builder.apply(event)
         if task in self.tails:
-            self.tails[task].tell(event)
+            self.tails[task].apply(event)

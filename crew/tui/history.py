@@ -9,7 +9,7 @@ from crew.text import mask
 KEPT = 500
 
 
-class History:
+class PromptHistory:
     def __init__(self, folder: Path) -> None:
         self._file = folder / "prompts-1.jsonl"
         self._texts: list[str] = []

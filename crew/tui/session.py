@@ -21,34 +21,34 @@ class Draft:
     attachments: list[str] = field(default_factory=list)
 
 
-def opening(journal: Journal, run: str) -> RunState:
+def initial_state(journal: Journal, run: str) -> RunState:
     """A run as it began: enough for its request and its conversation."""
     return fold(run, journal.read(run, detail=False, limit=30)[0])
 
 
 def earlier_runs(journal: Journal, run: str) -> list[str]:
     """Those that came before it in its conversation, oldest first."""
-    session, found, runs = opening(journal, run).request.session, list[str](), journal.runs()
+    session, found, runs = initial_state(journal, run).request.session, list[str](), journal.runs()
     for older in runs[runs.index(run) + 1 :] if session else []:
-        if (state := opening(journal, older)).session == session:
+        if (state := initial_state(journal, older)).session == session:
             found.insert(0, older)
             if not state.request.session or len(found) == EARLIER_RUNS:
                 break
     return found
 
 
-class Desk:
+class ChatSession:
     def __init__(self, root: Path, journal: Journal, template: Request) -> None:
         self.root, self.journal = root, journal
         self.template = template
         """What each new request starts from."""
         self.feed: Feed | None = None
         self.chat = Log()
-        self.held: list[Draft] = []
+        self.queued: list[Draft] = []
         """Messages that wait for the run to end."""
         self._sent: list[str] = []
         self._replaying: list[Feed] = []
-        self._session: str | None = None
+        self._conversation: str | None = None
 
     @property
     def live(self) -> bool:
@@ -59,9 +59,9 @@ class Desk:
         return self.feed is not None and self.feed.behind
 
     def open(self, run: str | None) -> None:
-        """Turn to a run and its conversation, or to a new one."""
+        """Switch to a run and its conversation, or to a new one."""
         self.close()
-        self.chat, self.feed, self._session, self._sent = Log(), None, None, []
+        self.chat, self.feed, self._conversation, self._sent = Log(), None, None, []
         if run:
             self._replaying = [Feed(self.journal, older, self.chat) for older in earlier_runs(self.journal, run)]
             self.feed = Feed(self.journal, run, self.chat)
@@ -78,10 +78,10 @@ class Desk:
                 self._replaying.pop(0).close()
         elif self.feed:
             self.feed.poll()
-            self._session = self.feed.state.session or self.feed.state.request.session or self._session
+            self._conversation = self.feed.state.session or self.feed.state.request.session or self._conversation
 
     def request(self, draft: Draft) -> Request:
-        return replace(self.template, session=self._session, attachments=draft.attachments, approve_plan=True)
+        return replace(self.template, session=self._conversation, attachments=draft.attachments, approve_plan=True)
 
     def start(self, request: Request) -> None:
         run = self.journal.create()
@@ -98,12 +98,12 @@ class Desk:
         launch.detach(self.journal, self.root, request, self.feed.state.id)
         self.poll()
 
-    def order(self, control: Control) -> None:
+    def send(self, control: Control) -> None:
         assert self.feed
         self.journal.send(self.feed.state.id, control)
 
     def queue(self, draft: Draft) -> None:
-        """A lead at work reads the message before its next step. Anything else becomes the next request."""
+        """A running lead reads the message before its next step. Anything else becomes the next request."""
         from crew.workflows.requests import ULTRAWORK
 
         assert self.feed
@@ -113,10 +113,10 @@ class Desk:
         listens = state.request.workflow != "ultrawork" or (
             lead and lead.status == "running" and state.phase != "deliver"
         )
-        if listens and not is_request and not self.held and sessions.send_to_lead(self.journal, state.id, draft.text):
+        if listens and not is_request and not self.queued and sessions.send_to_lead(self.journal, state.id, draft.text):
             self._sent.append(draft.text)
         else:
-            self.held.append(draft)
+            self.queued.append(draft)
 
     def unread(self) -> list[str]:
         """Messages sent from here that the lead has not read."""
@@ -128,8 +128,8 @@ class Desk:
 
     def take_waiting(self) -> Draft | None:
         """As one message, all that waits and can still be taken back."""
-        drafts, self.held = self.held, []
-        if not self.live and self._sent and self._session:
-            drafts, self._sent = [*map(Draft, sessions.take_unread(self.journal, self._session)), *drafts], []
+        drafts, self.queued = self.queued, []
+        if not self.live and self._sent and self._conversation:
+            drafts, self._sent = [*map(Draft, sessions.take_unread(self.journal, self._conversation)), *drafts], []
         attachments = [file for draft in drafts for file in draft.attachments]
         return Draft("\n\n".join(draft.text for draft in drafts), attachments) if drafts else None

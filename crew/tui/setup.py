@@ -8,7 +8,7 @@ from crew.errors import CrewError, Refused
 from crew.journal.request import Request
 
 
-class Command(NamedTuple):
+class SlashCommand(NamedTuple):
     about: str
     stops: bool
 
@@ -23,10 +23,10 @@ class Setup:
     agents: dict[str, str] = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)
     """These two give a description for each name."""
-    commands: dict[str, Command] = field(default_factory=dict)
+    commands: dict[str, SlashCommand] = field(default_factory=dict)
 
 
-def survey(root: Path, request: Request) -> Setup:
+def detect(root: Path, request: Request) -> Setup:
     from crew.config.definitions.commands import list_commands
     from crew.config.load import load
     from crew.runners import catalog
@@ -58,7 +58,7 @@ def survey(root: Path, request: Request) -> Setup:
             models[str(route)] = {"api": "billed by the token"}.get(route.billing, route.billing)
     agents = {name: agent.description for name, agent in config.agents.items()}
     commands = {
-        command.name: Command(
+        command.name: SlashCommand(
             " · ".join(filter(None, [command.front.description, command.front.argument_hint])),
             command.front.workflow == "stop",
         )
@@ -85,5 +85,5 @@ def compose(root: Path, request: Request, text: str) -> Request:
 
     request = from_text(load(root, request.settings, trust=request.trust), request, text)
     if request.workflow == STOP:
-        raise Refused("No run is at work.")
+        raise Refused("No run is in progress.")
     return request

@@ -8,6 +8,7 @@ from functools import cache
 from rich.style import Style
 from rich.text import Text
 from textual.color import Color
+from textual.dom import DOMNode
 from textual.theme import Theme
 
 from crew.journal.display import MARKS
@@ -92,14 +93,21 @@ class Palette:
         styles = {"running": self.primary, "done": self.good, "failed": self.bad, "refused": self.bad}
         return styles.get(status, self.warn if status in {"stopped", "waiting"} else self.muted)
 
+    def marked(self, status: str, words: str) -> Text:
+        return Text.assemble(self.mark(status), " ", (words, self.status(status)))
+
     def mark(self, status: str, *, moving: bool = True) -> Text:
         marks = MARKS | {"stopped": "■", "waiting": "?", "refused": "✗"}
         spinning = moving and status == "running"
         return Text(SPINNER[int(time.time() * 4) % 4] if spinning else marks[status], self.status(status))
 
 
+def palette_of(node: DOMNode) -> Palette:
+    return palette_for(node.app.current_theme.dark)
+
+
 @cache
-def ink_for(dark: bool) -> Palette:
+def palette_for(dark: bool) -> Palette:
     theme = DARK if dark else LIGHT
 
     def tinted(colour: str | None) -> Style:
@@ -132,11 +140,6 @@ def clean(text: str) -> str:
 
 def one_line(text: str, width: int = 300) -> str:
     return clean(headline(text, width))
-
-
-def spelled_out(text: str) -> str:
-    """For what the user is asked to approve: nothing in it is dropped, so nothing in it can hide."""
-    return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
 
 
 def fitted(text: Text, width: int) -> Text:

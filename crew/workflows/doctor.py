@@ -36,13 +36,10 @@ class Finding:
 
 
 def _optional(config: Config) -> list[Finding]:
-    """What only some work needs. Add a line here for each such program."""
-    listed = [
-        *optional_programs(config),
-    ]
+    """What only some work needs."""
     return [
         Finding(one.purpose, "ok", one.path) if one.path else Finding(one.purpose, "absent", "not found", one.hint)
-        for one in listed
+        for one in optional_programs(config)
     ]
 
 

@@ -7,8 +7,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from crew.demo.stage import staged
-from crew.demo.story import MEASURES, REQUEST
+from crew.demo.environment import demo_project
+from crew.demo.run_script import MEASURES, REQUEST
 from crew.journal import events as ev
 from crew.journal.request import Request
 from crew.journal.store import Journal
@@ -20,11 +20,11 @@ PICTURE = Path(__file__).resolve().with_name("tui.svg")
 
 
 async def photograph(project: Path, run: str) -> str:
-    """It is taken once a writer has been sent back by its test, while the others are still at work or merging."""
+    """It is taken once a writer has been sent back by its test, while the others are still running or merging."""
     app = CrewApp(project, run, scripted=True)
     async with app.run_test(size=SIZE) as pilot:
         await pilot.pause()
-        feed = app.desk.feed
+        feed = app.session.feed
         while not any(task.attempts > 1 and task.id in MEASURES for task in feed.state.tasks.values()):
             assert feed.live, feed.state.reason
             await pilot.pause(0.1)
@@ -35,7 +35,7 @@ async def photograph(project: Path, run: str) -> str:
 def main() -> None:
     with tempfile.TemporaryDirectory() as state:
         os.environ["XDG_STATE_HOME"] = os.environ["XDG_CACHE_HOME"] = state
-        with staged(pace=2.0) as project:
+        with demo_project(pace=2.0) as project:
             journal = Journal(project)
             run = journal.create()
             launch.detach(journal, project, Request("ultrawork", REQUEST, no_input=True), run)

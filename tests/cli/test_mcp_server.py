@@ -79,9 +79,9 @@ def test_work_outlives_its_client_and_is_not_started_twice(repo, model, home):
         async with connected(repo) as use:
             await use("team_create", **PLAN)
             assert "never run" in await use("team_status", plan_id="ab")
-            assert "is at work" in await use("team_run", plan_id="ab", wait=False)
+            assert "is running" in await use("team_run", plan_id="ab", wait=False)
         async with connected(repo) as use:
-            assert "is at work" in await use("team_run", plan_id="AB", wait=False)
+            assert "is running" in await use("team_run", plan_id="AB", wait=False)
             job = (await use("background", prompt="Look.", agent="explore", notify=True)).split()[-1]
             assert "Found it." in await use("team_status", plan_id=job, wait=True)
             listing = await use("team_status")

@@ -105,11 +105,6 @@ def test_crew_writes_only_inside_its_folder(root, tmp_path):
     assert not list(tmp_path.rglob("a.yaml"))
 
 
-def test_a_plan_named_on_the_command_line_needs_no_trust(root, project):
-    path = project(PLAN, "teams/a.yaml")
-    assert load(root, named=[path]).files("teams") == {"a": path}
-
-
 def test_trust_belongs_to_one_folder(root, project, tmp_path):
     project("checks: make")
     trust.record(root, trust.pending(root)[0])

@@ -14,7 +14,7 @@ from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.models import ModelRequestParameters, infer_model
 from pydantic_ai.providers import infer_provider_class
 
-from crew.demo.server import Call, Reply, ScriptedServer, call, cast, steps
+from crew.demo.server import Reply, ScriptedCall, ScriptedServer, call, cast, steps
 from tests.support.scratch import WIRES
 
 TOOLS = ModelRequestParameters(function_tools=[ToolDefinition(name="read")])
@@ -83,7 +83,7 @@ def test_errors_have_the_vendors_shape(wire):
 
 @every_wire
 def test_a_reply_can_be_cut_off(wire):
-    reply = Reply("So", [Call("read", '{"path": "a')], truncated=True, input_tokens=70, output_tokens=9)
+    reply = Reply("So", [ScriptedCall("read", '{"path": "a')], truncated=True, input_tokens=70, output_tokens=9)
     with ScriptedServer(lambda _: reply) as server:
         response = ask(server, wire)
     assert (response.finish_reason, response.usage.input_tokens, response.usage.output_tokens) == ("length", 70, 9)
@@ -124,7 +124,7 @@ def test_probes_are_not_requests():
 
 def test_responses_tools_may_be_custom_and_namespaced():
     tools = [{"type": "namespace", "name": "box", "tools": [{"type": "custom", "name": "exec"}]}]
-    with ScriptedServer(lambda _: Call("exec", "text(1)")) as server:
+    with ScriptedServer(lambda _: ScriptedCall("exec", "text(1)")) as server:
         (item,) = post(server, "/v1/responses", {"model": "m", "input": "Go", "tools": tools})["output"]
     assert server.requests[0].tools == ["box.exec"]
     assert (item["type"], item["namespace"], item["name"], item["input"]) == (

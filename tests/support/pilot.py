@@ -28,7 +28,7 @@ class User:
 
     @property
     def state(self):
-        return self.app.desk.feed.state
+        return self.app.session.feed.state
 
     async def until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds

@@ -2,7 +2,7 @@
 
 import json
 
-from crew.demo import project_story
+from crew.demo import project_script
 from crew.demo.script import call, cast
 
 UNSANDBOXED = {"permissions": {"shell": "allow"}}
@@ -10,7 +10,7 @@ UNATTENDED = {"approve_spec": False, "approve_plan": False}
 
 
 def jot():
-    return project_story.story("python", 0)
+    return project_script.build_script("python", 0)
 
 
 class Customer:
@@ -44,7 +44,7 @@ def phase(name, *steps, **more):
 
 def plan(*phases, **more):
     change = {"summary": "A plan.", "run": {"command": "true"}, "hires": [{"name": "backend"}], "phases": phases}
-    return call("edit_plan", change=change | project_story.DOCUMENTS | more)
+    return call("edit_plan", change=change | project_script.DOCUMENTS | more)
 
 
 def verdict(*failures):

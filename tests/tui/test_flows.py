@@ -59,7 +59,7 @@ async def test_a_request_from_the_prompt_to_its_review(repo, model):
 
         await user.send("keep it short")
         await user.sees("queued")
-        await user.until(lambda: user.app.desk.feed.lead.notes)
+        await user.until(lambda: user.app.session.feed.lead.notes)
         await user.type("half a th")
         edit.release()
         await user.sees('-     return f"Hello', '+     return f"Howdy', "Add a comma?", "1 in the inbox")
@@ -282,7 +282,7 @@ async def test_captain_answers_while_background_work_runs(repo, model):
         await user.sees("Started.", "crew 0/1")
         await user.send("How is it going?")
         await user.sees("❯ How is it going?", "Still searching.")
-        assert user.app.desk.live
+        assert user.app.session.live
         job.release()
         await user.sees("It is back.", "✓ Done")
         assert len(user.app.journal.runs()) == 1
@@ -297,7 +297,7 @@ async def test_a_message_that_a_stopped_run_never_read_comes_back_and_is_sent_on
         await user.send("think hard")
         await user.until(hold.reached.is_set)
         await user.send("use tabs")
-        await user.until(lambda: user.app.desk.feed.lead.notes)
+        await user.until(lambda: user.app.session.feed.lead.notes)
         await user.press("ctrl+c")
         await user.click("Stop now")
         await user.until(lambda: user.app.home.editor.text == "use tabs")

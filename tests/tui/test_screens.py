@@ -80,7 +80,7 @@ async def test_hostile_text_shows_as_text_on_every_screen(repo):
     run.add(ev.Asked("q", "a", HOSTILE, "question", [HOSTILE], huge))
 
     async with opened(repo, run.run, (160, 40), leave_running=True) as user:
-        user.app.tell(HOSTILE)
+        user.app.toast(HOSTILE)
         for keys, sign in [
             ([], "Add a message"),
             (["ctrl+g", "enter"], "Other tasks"),
@@ -106,7 +106,7 @@ def test_no_streamed_word_is_lost_or_drawn_past_the_edge(text, chunk, width):
     log = Log()
     for at in range(0, len(text), chunk):
         log.say(text[at : at + chunk])
-    lines = [line for entry in log.entries for line in render.draw(entry, width, theme.ink_for(True))]
+    lines = [line for entry in log.entries for line in render.draw(entry, width, theme.palette_for(True))]
     drawn = ["".join(segment.text for segment in line) for line in lines]
     assert all(cell_len(line) <= width for line in drawn)
     prose = re.sub(r"(?m)```.*", "", text)
@@ -121,10 +121,10 @@ def test_every_text_colour_meets_wcag_contrast(theme):
         return 0.05 + sum(weight * part for weight, part in zip((0.2126, 0.7152, 0.0722), parts, strict=True))
 
     inks = [getattr(theme, name) for name in ("foreground", "primary", "secondary", "accent", "success", "warning")]
-    for ink in [*inks, theme.error, theme.variables["muted"]]:
+    for palette in [*inks, theme.error, theme.variables["muted"]]:
         for paper in (theme.background, theme.surface):
-            low, high = sorted([light(ink), light(paper)])
-            assert high / low >= 4.5, (ink, paper)
+            low, high = sorted([light(palette), light(paper)])
+            assert high / low >= 4.5, (palette, paper)
 
 
 def test_nothing_heavy_loads_before_first_paint():

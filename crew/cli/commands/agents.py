@@ -19,10 +19,9 @@ def agents(
 ) -> None:
     """List the agents, or print one in full."""
     from crew.config import report
-    from crew.config.load import load
     from crew.config.syntax import dump_yaml
 
-    config = load(common.root(), trust=True)
+    config = common.config(trust=True)
     for warning in report.warnings(config):
         common.tell(warning)
     if name is not None:

@@ -9,9 +9,7 @@ import typer
 from crew.cli import common
 from crew.text import headline
 
-app = typer.Typer()
-group = typer.Typer(help="Show the settings, or the schemas of crew's files.", no_args_is_help=True)
-app.add_typer(group, name="config")
+app = typer.Typer(name="config", help="Show the settings, or the schemas of crew's files.", no_args_is_help=True)
 
 
 class Kind(StrEnum):
@@ -20,13 +18,12 @@ class Kind(StrEnum):
     plan = "plan"
 
 
-@group.command()
+@app.command()
 def show(as_json: common.Json = False) -> None:
     """Print every setting with its value and where it was set. Secrets are masked."""
     from crew.config import report
-    from crew.config.load import load
 
-    config = load(common.root(), trust=True)
+    config = common.config(trust=True)
     rows = list(report.rows(config))
     for warning in report.warnings(config):
         common.tell(warning)
@@ -47,7 +44,7 @@ def show(as_json: common.Json = False) -> None:
     common.show_table(("setting", "source", "value"), lines)
 
 
-@group.command()
+@app.command()
 def schema(kind: Annotated[Kind, typer.Argument(case_sensitive=False, help="The kind of file.")] = Kind.config) -> None:
     """Print the JSON Schema of config, agent or plan files, for an editor."""
     from crew.config.schemas import json_schema

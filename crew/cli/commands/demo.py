@@ -15,13 +15,13 @@ app = typer.Typer()
 def demo(json: common.Json = False, debug: Debug = None) -> None:
     """Watch a real run on a small sample project, with a scripted model. It needs no key and costs nothing."""
     from crew.cli import work
-    from crew.demo.stage import staged
-    from crew.demo.story import REQUEST
+    from crew.demo.environment import demo_project
+    from crew.demo.run_script import REQUEST
     from crew.workflows.requests import for_prompt
 
     debug_log.enable(debug)
     flags = Flags(json=json, no_input=True, require_verified=True, tui=not json and common.at_terminal())
-    with staged(pace=1.0 if sys.stderr.isatty() else 0.05) as project:
+    with demo_project(pace=1.0 if sys.stderr.isatty() else 0.05) as project:
         common.tell("The model in this demo is scripted. The worktrees, checks and merges are real.")
         common.tell(f'In {project}:\n  crew run "{REQUEST}"\n')
         config, request = work.prepare(flags)

@@ -1,6 +1,7 @@
 """crew doctor"""
 
 import textwrap
+from dataclasses import replace
 
 import typer
 
@@ -15,7 +16,7 @@ MARKS = {"ok": "✓", "problem": "✗", "absent": "-"}
 def doctor(as_json: common.Json = False) -> None:
     """Check git, the sandbox, providers and models. It spends no tokens."""
     import asyncio
-    from dataclasses import asdict, replace
+    from dataclasses import asdict
 
     from crew.workflows.doctor import examine
 

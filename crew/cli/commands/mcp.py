@@ -1,29 +1,23 @@
 """crew mcp"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 import typer
 
 from crew.cli import common
+from crew.cli.flags import Flags, with_flags
+from crew.errors import Refused
 from crew.text import headline, mask
 
-if TYPE_CHECKING:
-    from crew.config.load import Config
-
-app = typer.Typer()
-group = typer.Typer(no_args_is_help=True, help="MCP servers that agents use, and crew as a server for other agents.")
-app.add_typer(group, name="mcp")
+app = typer.Typer(
+    name="mcp", no_args_is_help=True, help="MCP servers that agents use, and crew as a server for other agents."
+)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The server.")]
 
 
-def _config() -> "Config":
-    from crew.config.load import load
-
-    return load(common.root(), lenient=True)
-
-
-@group.command("list")
+@app.command("list")
 def list_servers(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="Connect to this one, and list its tools.")
@@ -37,7 +31,7 @@ def list_servers(
     from crew.config.mcp_servers import Server
     from crew.tools.mcp.status import State, try_out
 
-    config = _config()
+    config = common.config()
     servers = config.servers
     chosen = [servers.get(name)] if name else sorted(servers.by_name.values(), key=lambda server: server.name)
 
@@ -74,24 +68,37 @@ def list_servers(
         common.show_table(("tool", "description"), ((tool, headline(text, 100)) for tool, text in tools.items()))
 
 
-@group.command()
+@app.command()
 def login(name: Name) -> None:
     """Sign in to a remote server with OAuth, in your browser."""
     import asyncio
 
     from crew.tools.mcp.status import log_in
 
-    config = _config()
+    config = common.config()
     asyncio.run(log_in(config, config.servers.get(name)))
     common.show(f"Signed in to {name}.")
 
 
-@group.command()
+@app.command()
 def logout(name: Name) -> None:
     """Revoke and forget a server's tokens."""
     import asyncio
 
     from crew.tools.mcp.status import log_out
 
-    asyncio.run(log_out(_config().servers.get(name)))
+    asyncio.run(log_out(common.config().servers.get(name)))
     common.show(f"Signed out of {name}.")
+
+
+@app.command()
+@with_flags
+def serve(flags: Flags) -> None:
+    """Give other agents crew's teams, over stdio. The flags apply to each run that they start."""
+
+    if unfit := [f"--{name}" for name in ("json", "events", "summary", "tui") if getattr(flags, name)]:
+        raise Refused(f"A server cannot use {' or '.join(unfit)}. `crew status` and `crew logs` show its runs.")
+
+    from crew.cli.mcp_server import serve
+
+    serve(replace(flags, background=True, no_input=True))

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 app = typer.Typer(name="memory", help="See and change what agents remember from run to run.")
 
 User = Annotated[bool, typer.Option("--user", help="Your own memories, which hold in every project.")]
-Limit = Annotated[int, typer.Option(metavar="N", min=1, max=1_000_000, help="How many to list.")]
 
 
 def _bank() -> "Bank":
@@ -77,7 +76,7 @@ def search(
     query: Annotated[list[str], typer.Argument(metavar="QUERY")],
     user: User = False,
     as_json: common.Json = False,
-    limit: Limit = 10,
+    limit: common.Limit = 10,
 ) -> None:
     """Find memories, the best first."""
     with _bank() as bank:
@@ -88,7 +87,7 @@ def search(
 
 
 @app.command("list")
-def list_(user: User = False, as_json: common.Json = False, limit: Limit = 1000) -> None:
+def list_(user: User = False, as_json: common.Json = False, limit: common.Limit = 1000) -> None:
     """List the rules, then the newest memories."""
     with _bank() as bank:
         hits, total = bank.newest(limit, "user" if user else None), bank.count("user" if user else None)

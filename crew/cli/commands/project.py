@@ -5,12 +5,12 @@ import typer
 from crew.cli import common
 from crew.cli.flags import Flags, with_flags
 
-app = typer.Typer()
-project = typer.Typer(help="Build a whole product: interview, plan, then phase by phase.", no_args_is_help=True)
-app.add_typer(project, name="project")
+app = typer.Typer(
+    name="project", help="Build a whole product: interview, plan, then phase by phase.", no_args_is_help=True
+)
 
 
-@project.command()
+@app.command()
 @with_flags
 def start(
     flags: Flags,
@@ -29,18 +29,18 @@ def start(
     projects.start(flags, brief, new=new, yes=yes)
 
 
-@project.command()
+@app.command()
 def status(as_json: common.Json = False) -> None:
     """Show the stage, the phases, the spend and the inbox."""
-    from crew.cli.output.project_text import described
+    from crew.cli.output.project_text import status_text
     from crew.workflows.project.overview import overview
     from crew.workflows.project.store import required
 
     view = overview(required(common.root()))
-    common.show_json(view.report()) if as_json else common.show(described(view))
+    common.show_json(view.report()) if as_json else common.show(status_text(view))
 
 
-@project.command()
+@app.command()
 @with_flags
 def action(
     flags: Flags,

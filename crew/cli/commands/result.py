@@ -18,9 +18,8 @@ def diff(
     import asyncio
 
     from crew.engine.delivery import results
-    from crew.journal.store import Journal
 
-    journal = Journal(common.root())
+    journal = common.journal()
     run = journal.find(name)
     options = ["--stat"] if stat else ["-p"] if sys.stdout.isatty() else ["-p", "--binary"]
     patch = asyncio.run(results.patch(common.root(), journal.state(run), *options))
@@ -46,9 +45,8 @@ def apply(
     import asyncio
 
     from crew.engine.delivery import results
-    from crew.journal.store import Journal
 
-    journal = Journal(common.root())
+    journal = common.journal()
     state = journal.state(journal.find(name))
     if state.status != "running" and not results.is_finished(state):
         common.confirm(
@@ -67,9 +65,8 @@ def undo(name: common.RunName = None, yes: Annotated[bool, typer.Option("--yes",
     import asyncio
 
     from crew.engine.delivery import results
-    from crew.journal.store import Journal
 
-    run = Journal(common.root()).find(name)
+    run = common.journal().find(name)
     report = asyncio.run(results.undo(common.root(), run))
     verb = "Restored" if report.applied else "Took back"
     common.show(f"{verb} the changes of run {run} in: {listed(report.files, 30) or 'no file'}")
@@ -88,9 +85,8 @@ def gc(
     import asyncio
 
     from crew.engine.delivery.gc import collect
-    from crew.journal.store import Journal
 
-    unwanted = [Journal(common.root()).find(name) for name in discard or []]
+    unwanted = [common.journal().find(name) for name in discard or []]
     if unwanted:
         common.confirm(f"Remove {listed(unwanted)} for good, with any work that is not applied?", yes)
     common.show("\n".join(asyncio.run(collect(common.root(), days, unwanted))) or "There is nothing to free.")

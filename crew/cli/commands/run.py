@@ -1,5 +1,6 @@
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -30,30 +31,28 @@ def run(
         list[Path] | None,
         typer.Option(metavar="FILE", exists=True, dir_okay=False, help="An image or PDF. Repeatable."),
     ] = None,
-    go_on: Annotated[bool, typer.Option("--continue", "-c", help="Go on with the latest conversation.")] = False,
+    continue_: Annotated[bool, typer.Option("--continue", "-c", help="Go on with the latest conversation.")] = False,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Go on with this conversation.")] = None,
 ) -> None:
     """Handle a request or a /command. With the word "ultrawork" in it: plan, build in parallel, check and review."""
-    from dataclasses import replace
 
     from crew.cli import work
     from crew.cli.commands import steer
-    from crew.journal.store import Journal
     from crew.workflows import requests
 
     text = work.read_prompt(prompt)
-    if go_on and session is not None:
+    if continue_ and session is not None:
         raise Refused("--continue and --session exclude each other. --continue picks the latest conversation.")
     config, request = work.prepare(flags)
     request = replace(request, agent=agent, category=category, attachments=[str(p.resolve()) for p in attach or []])
-    if go_on or session is not None:
-        request = requests.continuing(Journal(config.root), request, session)
+    if continue_ or session is not None:
+        request = requests.continuing(common.journal(), request, session)
     request = requests.from_text(config, request, text)
     if request.workflow != requests.STOP:
         work.start(flags, config, request)
-    journal = Journal(config.root)
+    journal = common.journal()
     if not (live := next(filter(journal.is_live, journal.runs()), None)):
-        raise Refused("No run is at work, so there is nothing to stop.")
+        raise Refused("No run is in progress, so there is nothing to stop.")
     with redirect_stdout(sys.stderr if flags.json else sys.stdout):
         steer.stop(live)
     if flags.json:
@@ -70,7 +69,6 @@ def plan(
     ] = None,
 ) -> None:
     """Research, plan and review a request, and stop there with a plan file."""
-    from dataclasses import replace
 
     from crew.cli import work
 
@@ -90,12 +88,10 @@ def resume(
     max_iterations: Annotated[int | None, typer.Option(metavar="N", min=1, help="For a loop: its limit now.")] = None,
 ) -> None:
     """Carry on a stopped, waiting or failed run. Finished work is not done again."""
-    from dataclasses import replace
 
     from crew.cli import work
-    from crew.journal.store import Journal
 
-    journal = Journal(common.root())
+    journal = common.journal()
     state = journal.state(journal.find(name))
     if state.status == "done":
         work.conclude(flags, state)
@@ -111,9 +107,8 @@ def resume(
 def commands(as_json: common.Json = False) -> None:
     """List the /commands that `crew run` and the terminal UI take."""
     from crew.config.definitions.commands import layer, list_commands
-    from crew.config.load import load
 
-    config = load(common.root(), lenient=True)
+    config = common.config()
     found, problems = list_commands(config)
     for problem in [*config.warnings, *problems]:
         common.tell(f"warning: {problem}")
@@ -121,3 +116,23 @@ def commands(as_json: common.Json = False) -> None:
         facts = [{"name": c.name, "usage": c.usage, "source": layer(c), **c.front.model_dump()} for c in found]
         return common.show_json(facts)
     return common.show_table(("command", "from", "does"), ([c.usage, layer(c), c.front.description] for c in found))
+
+
+@app.command()
+@with_flags
+def loop(
+    flags: Flags,
+    prompt: Prompt,
+    until: Annotated[str | None, typer.Option(metavar="CMD", help="The goal is met when this passes.")] = None,
+    max_iterations: Annotated[int, typer.Option(metavar="N", min=1, help="Stop after this many rounds.")] = 25,
+    agent: Agent = None,
+    category: Category = None,
+) -> None:
+    """Work on a goal in rounds, until it is met, nothing moves any more, or a limit is reached."""
+
+    from crew.cli import work
+    from crew.workflows.requests import for_loop
+
+    goal = work.read_prompt(prompt)
+    config, request = work.prepare(flags)
+    work.start(flags, config, for_loop(replace(request, agent=agent, category=category), goal, until, max_iterations))

@@ -8,22 +8,19 @@ from crew.cli import common
 
 app = typer.Typer(name="sessions", help="List, read and search the project's conversations.")
 
-Limit = Annotated[int, typer.Option(metavar="N", min=1, max=1_000_000, help="How many to list.")]
-
 
 @app.callback(invoke_without_command=True)
-def default(context: typer.Context, as_json: common.Json = False, limit: Limit = 20) -> None:
+def default(context: typer.Context, as_json: common.Json = False, limit: common.Limit = 20) -> None:
     if context.invoked_subcommand is None:
         list_(as_json, limit)
 
 
 @app.command("list")
-def list_(as_json: common.Json = False, limit: Limit = 20) -> None:
+def list_(as_json: common.Json = False, limit: common.Limit = 20) -> None:
     """List conversations, newest first."""
     from crew.journal import sessions
-    from crew.journal.store import Journal
 
-    found = sessions.recent(Journal(common.root()), limit)
+    found = sessions.recent(common.journal(), limit)
     if as_json:
         return common.show_json([asdict(session) for session in found])
     if not found:
@@ -45,10 +42,9 @@ def show(
     from textwrap import indent
 
     from crew.journal import sessions
-    from crew.journal.store import Journal
     from crew.text import clip
 
-    journal = Journal(common.root())
+    journal = common.journal()
     session = sessions.latest(journal) if name is None else sessions.find(journal, name)
     rows = sessions.transcript(journal, session.id)
     if as_json:
@@ -61,13 +57,12 @@ def show(
 
 @app.command()
 def search(
-    query: Annotated[list[str], typer.Argument(metavar="WORDS")], as_json: common.Json = False, limit: Limit = 20
+    query: Annotated[list[str], typer.Argument(metavar="WORDS")], as_json: common.Json = False, limit: common.Limit = 20
 ) -> None:
     """Find the messages that hold every word, newest first."""
     from crew.journal import sessions
-    from crew.journal.store import Journal
 
-    found = sessions.search(Journal(common.root()), " ".join(query), limit)
+    found = sessions.search(common.journal(), " ".join(query), limit)
     if as_json:
         return common.show_json([asdict(match) for match in found])
     if not found:

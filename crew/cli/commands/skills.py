@@ -1,5 +1,6 @@
 """crew skills"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,26 +13,23 @@ from crew.text import headline
 if TYPE_CHECKING:
     from crew.skills.sources import Fetched
 
-app = typer.Typer()
-group = typer.Typer(help="Skills: know-how that agents load when a job calls for it.")
-app.add_typer(group, name="skills")
+app = typer.Typer(name="skills", help="Skills: know-how that agents load when a job calls for it.")
 
 Ref = Annotated[str | None, typer.Option("--ref", metavar="REF", help="The branch, tag or full commit id to take.")]
 
 
-@group.callback(invoke_without_command=True)
+@app.callback(invoke_without_command=True)
 def default(context: typer.Context, as_json: common.Json = False) -> None:
     if context.invoked_subcommand is None:
         list_skills(as_json=as_json)
 
 
-@group.command("list")
+@app.command("list")
 def list_skills(
     catalog: Annotated[bool, typer.Option("--catalog", help="List the public skills that `add` knows.")] = False,
     as_json: common.Json = False,
 ) -> None:
     """List the skills that agents can load here."""
-    from crew.config.load import load
     from crew.skills.install import pin_of
     from crew.skills.sources import CATALOG
 
@@ -41,7 +39,7 @@ def list_skills(
         rows = [{"name": n, "url": at.url, "path": at.path, "description": text} for n, (at, text) in CATALOG.items()]
     else:
         columns, rows = ["name", "from", "state", "commit"], []
-        skills = load(common.root(), lenient=True).skills
+        skills = common.config().skills
         every = [(skill, "on") for skill in skills.active.values()]
         every += [(skill, f"off: {why}") for skill, why in skills.off.values()]
         for skill, state in sorted(every, key=lambda pair: pair[0].name):
@@ -78,7 +76,7 @@ def _install(fetched: "Fetched", into: Path, name: str, yes: bool, *, overwrite:
         common.tell(f"Warning: {warning}")
 
 
-@group.command()
+@app.command()
 def add(
     source: Annotated[
         str, typer.Argument(metavar="SOURCE", help="A name from the catalog, a git URL or a GitHub folder's URL.")
@@ -114,14 +112,13 @@ def _own(name: str | None) -> list[Path]:
     raise Refused(f"crew did not install {file.parent}. To switch it off, add skill:{name} to disabled_tools.")
 
 
-@group.command()
+@app.command()
 def update(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: all that were added.")] = None,
     ref: Ref = None,
     yes: common.Yes = False,
 ) -> None:
     """Move skills to the newest commit of the branch that they came from."""
-    from dataclasses import replace
 
     from crew.skills import install
     from crew.skills.sources import fetch
@@ -149,7 +146,7 @@ def update(
         raise CrewError("\n".join(failures))
 
 
-@group.command()
+@app.command()
 def remove(name: Annotated[str, typer.Argument(metavar="NAME")], yes: common.Yes = False) -> None:
     """Remove a skill from the project's .crew/skills, or else from yours."""
     from crew.skills.install import PIN, is_edited

@@ -3,26 +3,22 @@ from typing import Annotated
 
 import typer
 
-from crew.cli import common, completion
+from crew.cli import common
 
 app = typer.Typer()
 
 
 @app.command()
 def status(
-    name: Annotated[
-        str | None,
-        typer.Argument(metavar="[RUN]", help="A run's id, part of it, or `latest`.", autocompletion=completion.runs),
-    ] = None,
+    name: Annotated[str | None, common.run_argument("A run's id, part of it, or `latest`.")] = None,
     json: common.Json = False,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many runs to list.")] = 20,
 ) -> None:
     """List the project's runs, or show one."""
     from crew.cli.output import summary
     from crew.journal import display
-    from crew.journal.store import Journal
 
-    journal = Journal(common.root())
+    journal = common.journal()
     if name:
         state = journal.state(journal.find(name))
         if json:
@@ -58,9 +54,8 @@ def logs(
 ) -> None:
     """Print what a run's agents were told, said and did."""
     from crew.cli.output.lines import transcript
-    from crew.journal.store import Journal
 
-    journal = Journal(common.root())
+    journal = common.journal()
     run = journal.find(name)
     if task:
         journal.state(run).task(task)

@@ -30,9 +30,8 @@ def create(
     from crew.config import documents, layers, trust
     from crew.config.definitions.plans import load_plan
     from crew.config.fields import name_problem
-    from crew.config.load import load
 
-    config = load(common.root(), trust=True)  # nothing runs here
+    config = common.config(trust=True)  # nothing runs here
     plan, text = load_plan(file, config), documents.read_text(file)
     name = (plan_id or plan.plan_id or file.stem).lower()
     if problem := name_problem(name):
@@ -68,12 +67,10 @@ def run(flags: Flags, name: PlanName) -> None:
 def list_(as_json: common.Json = False) -> None:
     """List the saved plans, and how each last ran."""
     from crew.config.definitions.teams import load_team, saved_teams
-    from crew.config.load import load
-    from crew.journal.store import Journal
     from crew.journal.teams import executions
 
-    config = load(common.root(), trust=True)
-    ran, listed = executions(Journal(config.root)), list[dict[str, Any]]()
+    config = common.config(trust=True)
+    ran, listed = executions(common.journal()), list[dict[str, Any]]()
     for name, team in saved_teams(config).items():
         try:
             tasks, problem = len(load_team(config, name).tasks), None
@@ -103,10 +100,9 @@ def show(
     """Draw a plan's graph."""
     from crew.cli.output import graph
     from crew.config.definitions.teams import find_plan
-    from crew.config.load import load
     from crew.text import headline
 
-    plan = find_plan(load(common.root(), trust=True), name)
+    plan = find_plan(common.config(trust=True), name)
     if as_json:
         return common.show_json(plan.model_dump(mode="json"))
     if mermaid:
@@ -124,21 +120,19 @@ def status(
     ] = None,
     as_json: common.Json = False,
 ) -> None:
-    """Show how a plan's last run stands, task by task."""
+    """Show the status of a plan's last run, task by task."""
     from crew.cli.output import summary
     from crew.config.definitions.teams import load_team
-    from crew.config.load import load
-    from crew.journal.store import Journal
     from crew.journal.teams import executions
 
-    ran = list(executions(Journal(common.root()), name).values())
+    ran = list(executions(common.journal(), name).values())
     if not name:
         if as_json:
             return common.show_json([execution.report() for execution in ran])
         rows = [[execution.plan_id, execution.status, execution.progress, execution.state.id] for execution in ran]
         return common.show_table(("plan", "status", "tasks", "run"), rows) if rows else common.tell("No plan has run.")
     if not ran:
-        plan = load_team(load(common.root(), trust=True), name)
+        plan = load_team(common.config(trust=True), name)
         if as_json:
             tasks = [{"id": task.id, "agent": task.agent, "status": "pending"} for task in plan.tasks]
             return common.show_json({"plan_id": plan.plan_id, "run": None, "status": None, "tasks": tasks})

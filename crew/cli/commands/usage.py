@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from crew.cli import common, completion
+from crew.cli import common
 
 if TYPE_CHECKING:
     from crew.journal.state import Usage
@@ -26,19 +26,15 @@ def _row(name: str, usage: "Usage") -> list[str]:
 
 @app.command()
 def usage(
-    name: Annotated[
-        str | None,
-        typer.Argument(metavar="[RUN]", help="A run's id, or `latest`. Default: all.", autocompletion=completion.runs),
-    ] = None,
+    name: Annotated[str | None, common.run_argument("A run's id, or `latest`. Default: all.")] = None,
     by: Annotated[Literal["run", "agent", "model"] | None, typer.Option(help="Only this table, in full.")] = None,
     days: Annotated[int | None, typer.Option(metavar="N", min=1, max=100_000, help="Only the last N days.")] = None,
     as_json: common.Json = False,
 ) -> None:
     """Show tokens, cache hits and cost by run, agent and model."""
-    from crew.journal.store import Journal
     from crew.journal.usage import tally
 
-    journal = Journal(common.root())
+    journal = common.journal()
     total, groups = tally(journal, journal.find(name) if name else None, time.time() - days * 86_400 if days else 0)
     tables = {
         group: list(parts.items())[::-1] if group == "run" else sorted(parts.items(), key=lambda part: -part[1].tokens)

@@ -17,9 +17,8 @@ def open_app(run: str | None = None) -> None:
 @app.command()
 def watch(name: common.RunName = None) -> None:
     """Open a run in the app, live or finished."""
-    from crew.journal.store import Journal
 
-    run = Journal(common.root()).find(name)
+    run = common.journal().find(name)
     if not common.at_terminal():
         raise Refused("The app needs a terminal. `crew logs -f` follows a run as plain lines.")
     open_app(run)

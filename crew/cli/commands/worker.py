@@ -32,7 +32,7 @@ def worker(
     flags: dict[str, Any] = {"workers": {key: value for key, value in given.items() if value is not None}}
     if allow_shell:
         flags["permissions"] = {"shell": "allow"}
-    # It serves any project, so none has a say in its settings.
+    # It serves any project, so no project's settings apply.
     config = load(paths.state_home() / "workers", flags)
     if not config.settings.workers.temporal:
         raise Refused("Name the Temporal server: --temporal HOST:PORT, or `workers.temporal` in your user config.")

@@ -39,7 +39,7 @@ def graph(tasks: Sequence[Task]) -> str:
 
 
 def mermaid(tasks: Sequence[Task]) -> str:
-    """Nodes are numbered, since an id such as `end` is a word of Mermaid's. Ids and agents' names need no escaping."""
+    """Nodes are numbered, since an id such as `end` is a Mermaid keyword. Ids and agents' names need no escaping."""
     node = {task.id: f"t{number}" for number, task in enumerate(tasks, 1)}
     nodes = [f'    {node[task.id]}["{task.id} ({task.agent})"]' for task in tasks]
     edges = [f"    {node[need]} --> {node[task.id]}" for task in tasks for need in task.depends_on]

@@ -7,7 +7,7 @@ from crew.text import clip, headline
 from crew.workflows.project.overview import Overview
 
 
-def described(view: Overview) -> str:
+def status_text(view: Overview) -> str:
     project, (status, reason, then) = view.project, view.ending
     head = [project.title or "Project", f"stage: {project.stage}", status, display.spend(view.run.usage)]
     said = [f"{line.sender.upper()}: {line.text}\n{line.diff}" for line in view.latest]

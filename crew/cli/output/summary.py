@@ -7,7 +7,7 @@ from pathlib import Path
 from crew.errors import Refused
 from crew.journal import display
 from crew.journal.state import RunState, TaskState
-from crew.text import clip, headline, mask, printable
+from crew.text import clip, headline, listed, mask, printable
 
 SECTION_LIMIT = 6000
 TASK_HEADER = ("task", "agent", "model", "state", "time", "tokens", "cost")
@@ -31,15 +31,14 @@ def verdict(state: RunState) -> str:
 
 def closing(state: RunState) -> str:
     if state.status == "running":
-        return f"Run {state.id} is at work. Follow it with `crew watch` or `crew logs -f`; end it with `crew stop`."
+        return f"Run {state.id} is running. Follow it with `crew watch` or `crew logs -f`; end it with `crew stop`."
     result = state.delivered
     lines = [f"\n{verdict(state)} · run {state.id} · {display.run_time(state)} · {display.spend(state.usage)}"]
     if state.reason:
         lines.append(state.reason)
     if result and result.files:
         where = "in your tree" if result.applied else f"on branch {result.branch}" if result.branch else "not applied"
-        more = f" and {len(result.files) - 12} more" if len(result.files) > 12 else ""
-        lines.append(f"  Files    {len(result.files)} {where}: {', '.join(result.files[:12])}{more}")
+        lines.append(f"  Files    {len(result.files)} {where}: {listed(result.files, 12)}")
         if not result.checks and state.status == "done":
             lines.append("  Checks   none. Add one with --check CMD, or for every run with `crew init`.")
     if result:
@@ -71,9 +70,9 @@ def markdown(state: RunState) -> str:
     parts += [_block(clip(state.reason, 4000)) if state.reason else "", _quoted(clip(state.answer or "", 8000))]
     if result:
         checks = [f"{'Passed' if ok else '**Failed**'}: {_code(command)}" for command, ok in result.checks.items()]
-        parts.append(_listed("Checks", [*checks, *map(_text, result.evidence)]))
-        parts.append(_listed("Files", [_code(file) for file in result.files]))
-    parts.append(_listed("Warnings", [_prose(headline(warning, 600)) for warning in state.warnings]))
+        parts.append(_bullets("Checks", [*checks, *map(_text, result.evidence)]))
+        parts.append(_bullets("Files", [_code(file) for file in result.files]))
+    parts.append(_bullets("Warnings", [_prose(headline(warning, 600)) for warning in state.warnings]))
     if state.tasks:
         rows = [[name.capitalize() for name in TASK_HEADER], ["---"] * len(TASK_HEADER)]
         rows += [[_text(cell) for cell in task_row(task)] for task in state.tasks.values()]
@@ -89,7 +88,7 @@ def write_refusal(path: Path, error: Refused) -> None:
     path.write_text(markdown(RunState("", status="refused", reason=mask(str(error)))), encoding="utf-8")
 
 
-def _listed(title: str, items: list[str]) -> str:
+def _bullets(title: str, items: list[str]) -> str:
     return _section(title, [f"- {item}" for item in items])
 
 

@@ -1,7 +1,5 @@
 """Plan files."""
 
-# ruff: noqa: RUF012 (pydantic copies defaults)
-
 import os
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path

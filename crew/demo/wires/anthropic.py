@@ -3,8 +3,8 @@
 import uuid
 from collections.abc import Iterator
 
-from crew.demo.script import Call, Message, Reply, Request
-from crew.demo.wires import Event, Json, Usage, parts_of, text_of
+from crew.demo.script import Reply, ScriptedCall, ScriptedMessage, ScriptedRequest
+from crew.demo.wires import Json, SseEvent, TokenCounts, parts_of, request_of, text_of
 
 ERRORS = {
     400: "invalid_request_error",
@@ -22,23 +22,25 @@ def _images(parts: list[Json]) -> list[str]:
     return [part["source"].get("media_type", "url") for part in parts if part["type"] in ("image", "document")]
 
 
-def parse(path: str, body: Json) -> Request:
+def parse(path: str, body: Json) -> ScriptedRequest:
     messages = []
     for message in body["messages"]:
         parts = parts_of(message["content"])
         if message["role"] == "assistant":
-            calls = [Call(part["name"], part["input"], part["id"]) for part in parts if part["type"] == "tool_use"]
-            messages.append(Message("assistant", text_of(parts), calls))
+            calls = [
+                ScriptedCall(part["name"], part["input"], part["id"]) for part in parts if part["type"] == "tool_use"
+            ]
+            messages.append(ScriptedMessage("assistant", text_of(parts), calls))
             continue
         results = [parts_of(part.get("content")) for part in parts if part["type"] == "tool_result"]
-        messages += [Message("tool", text_of(result), images=_images(result)) for result in results]
+        messages += [ScriptedMessage("tool", text_of(result), images=_images(result)) for result in results]
         if len(results) < len(parts):
-            messages.append(Message("user", text_of(parts), images=_images(parts)))
+            messages.append(ScriptedMessage("user", text_of(parts), images=_images(parts)))
     tools = [tool["name"] for tool in body.get("tools", [])]
-    return Request("anthropic", body["model"], text_of(body.get("system")), messages, tools, bool(body.get("stream")))
+    return request_of("anthropic", body, text_of(body.get("system")), messages, tools)
 
 
-def whole(request: Request, reply: Reply, usage: Usage) -> Json:
+def whole(request: ScriptedRequest, reply: Reply, usage: TokenCounts) -> Json:
     content: list[Json] = []
     if reply.thinking:
         content.append({"type": "thinking", "thinking": reply.thinking, "signature": "scripted"})
@@ -64,10 +66,10 @@ def whole(request: Request, reply: Reply, usage: Usage) -> Json:
     }
 
 
-def stream(request: Request, reply: Reply, usage: Usage) -> Iterator[Event]:
+def stream(request: ScriptedRequest, reply: Reply, usage: TokenCounts) -> Iterator[SseEvent]:
     message = whole(request, reply, usage)
     opening: Json = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
-    yield Event({"type": "message_start", "message": opening})
+    yield SseEvent({"type": "message_start", "message": opening})
     calls = iter(reply.calls)
     for index, block in enumerate(message["content"]):
         empty: Json
@@ -83,13 +85,13 @@ def stream(request: Request, reply: Reply, usage: Usage) -> Iterator[Event]:
         else:
             empty = {"input": {}}
             deltas = [{"type": "input_json_delta", "partial_json": next(calls).raw}]
-        yield Event({"type": "content_block_start", "index": index, "content_block": block | empty})
+        yield SseEvent({"type": "content_block_start", "index": index, "content_block": block | empty})
         for delta in deltas:
-            yield Event({"type": "content_block_delta", "index": index, "delta": delta}, block["type"] == "text")
-        yield Event({"type": "content_block_stop", "index": index})
+            yield SseEvent({"type": "content_block_delta", "index": index, "delta": delta}, block["type"] == "text")
+        yield SseEvent({"type": "content_block_stop", "index": index})
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
-    yield Event({"type": "message_delta", "delta": ending, "usage": message["usage"]})
-    yield Event({"type": "message_stop"})
+    yield SseEvent({"type": "message_delta", "delta": ending, "usage": message["usage"]})
+    yield SseEvent({"type": "message_stop"})
 
 
 def error(reply: Reply) -> Json:

@@ -4,13 +4,13 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from crew.demo.script import Message, Reply, Request
-from crew.demo.wires import Event, Json, Usage, media_type, parse_call, parts_of, text_of
+from crew.demo.script import Reply, ScriptedMessage, ScriptedRequest
+from crew.demo.wires import Json, SseEvent, TokenCounts, media_type, parse_call, parts_of, request_of, text_of
 
 CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
 
 
-def parse(path: str, body: Json) -> Request:
+def parse(path: str, body: Json) -> ScriptedRequest:
     system, messages = [], []
     for message in body["messages"]:
         parts = parts_of(message.get("content"))
@@ -23,12 +23,12 @@ def parse(path: str, body: Json) -> Request:
         ]
         urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
         urls += [part["file"].get("file_data", "") for part in parts if part["type"] == "file"]
-        messages.append(Message(message["role"], text_of(parts), calls, [media_type(url) for url in urls]))
+        messages.append(ScriptedMessage(message["role"], text_of(parts), calls, [media_type(url) for url in urls]))
     tools = [tool["function"]["name"] for tool in body.get("tools", [])]
-    return Request("openai-compatible", body["model"], "\n".join(system), messages, tools, bool(body.get("stream")))
+    return request_of("openai-compatible", body, "\n".join(system), messages, tools)
 
 
-def whole(request: Request, reply: Reply, usage: Usage) -> Json:
+def whole(request: ScriptedRequest, reply: Reply, usage: TokenCounts) -> Json:
     message: Json = {"role": "assistant", "content": reply.text or None}
     if reply.thinking:
         message["reasoning_content"] = reply.thinking
@@ -53,24 +53,24 @@ def whole(request: Request, reply: Reply, usage: Usage) -> Json:
     }
 
 
-def stream(request: Request, reply: Reply, usage: Usage) -> Iterator[Event]:
+def stream(request: ScriptedRequest, reply: Reply, usage: TokenCounts) -> Iterator[SseEvent]:
     head: Json = whole(request, reply, usage) | {"object": "chat.completion.chunk"}
     (choice,), counts = head.pop("choices"), head.pop("usage")
 
     def chunk(delta: Json, reason: str | None = None) -> Json:
         return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
 
-    yield Event(chunk({"role": "assistant", "content": ""}))
+    yield SseEvent(chunk({"role": "assistant", "content": ""}))
     if reply.thinking:
-        yield Event(chunk({"reasoning_content": reply.thinking}))
+        yield SseEvent(chunk({"reasoning_content": reply.thinking}))
     for piece in reply.pieces:
-        yield Event(chunk({"content": piece}), paced=True)
+        yield SseEvent(chunk({"content": piece}), paced=True)
     for index, call in enumerate(choice["message"].get("tool_calls", [])):
-        yield Event(chunk({"tool_calls": [call | {"index": index}]}))
-    yield Event(chunk({}, choice["finish_reason"]))
+        yield SseEvent(chunk({"tool_calls": [call | {"index": index}]}))
+    yield SseEvent(chunk({}, choice["finish_reason"]))
     if request.body.get("stream_options", {}).get("include_usage"):
-        yield Event(head | {"choices": [], "usage": counts})
-    yield Event("[DONE]")
+        yield SseEvent(head | {"choices": [], "usage": counts})
+    yield SseEvent("[DONE]")
 
 
 def error(reply: Reply) -> Json:

@@ -4,8 +4,8 @@ import json
 import uuid
 from collections.abc import Iterator
 
-from crew.demo.script import Call, Message, Reply, Request
-from crew.demo.wires import Event, Json, Usage, text_of
+from crew.demo.script import Reply, ScriptedCall, ScriptedMessage, ScriptedRequest
+from crew.demo.wires import Json, SseEvent, TokenCounts, text_of
 
 STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -22,32 +22,32 @@ def _images(parts: list[Json]) -> list[str]:
     return [blob.get("mimeType") or blob["mime_type"] for blob in blobs]
 
 
-def _result(result: Json) -> Message:
+def _result(result: Json) -> ScriptedMessage:
     values = list(result["response"].values())
     text = values[0] if len(values) == 1 and isinstance(values[0], str) else json.dumps(result["response"])
-    return Message("tool", text, images=_images(result.get("parts", [])))
+    return ScriptedMessage("tool", text, images=_images(result.get("parts", [])))
 
 
-def parse(path: str, body: Json) -> Request:
+def parse(path: str, body: Json) -> ScriptedRequest:
     messages = []
     for content in body["contents"]:
         parts = content.get("parts", [])
         if content.get("role") == "model":
             calls = [part["functionCall"] for part in parts if "functionCall" in part]
-            made = [Call(call["name"], call.get("args", {}), call.get("id", "")) for call in calls]
-            messages.append(Message("assistant", text_of(parts), made))
+            made = [ScriptedCall(call["name"], call.get("args", {}), call.get("id", "")) for call in calls]
+            messages.append(ScriptedMessage("assistant", text_of(parts), made))
             continue
         results = [_result(part["functionResponse"]) for part in parts if "functionResponse" in part]
         messages += results
         if len(results) < len(parts):
-            messages.append(Message("user", text_of(parts), images=_images(parts)))
+            messages.append(ScriptedMessage("user", text_of(parts), images=_images(parts)))
     tools = [function["name"] for tool in body.get("tools", []) for function in tool.get("functionDeclarations", [])]
     model, _, method = path.rpartition("/")[2].rpartition(":")
     system = text_of(body.get("systemInstruction", {}).get("parts"))
-    return Request("google", model, system, messages, tools, method == "streamGenerateContent")
+    return ScriptedRequest("google", model, system, messages, tools, method == "streamGenerateContent")
 
 
-def whole(request: Request, reply: Reply, usage: Usage) -> Json:
+def whole(request: ScriptedRequest, reply: Reply, usage: TokenCounts) -> Json:
     parts: list[Json] = [{"text": reply.thinking, "thought": True}] if reply.thinking else []
     if reply.text or not reply.calls:
         parts.append({"text": reply.text})
@@ -68,7 +68,7 @@ def whole(request: Request, reply: Reply, usage: Usage) -> Json:
     }
 
 
-def stream(request: Request, reply: Reply, usage: Usage) -> Iterator[Event]:
+def stream(request: ScriptedRequest, reply: Reply, usage: TokenCounts) -> Iterator[SseEvent]:
     response = whole(request, reply, usage)
     content = response["candidates"][0]["content"]
 
@@ -77,11 +77,11 @@ def stream(request: Request, reply: Reply, usage: Usage) -> Iterator[Event]:
         return head | {"candidates": [{"index": 0, "content": {"role": "model", "parts": [part]}}]}
 
     if reply.thinking:
-        yield Event(chunk(content["parts"][0]))
+        yield SseEvent(chunk(content["parts"][0]))
     for piece in reply.pieces:
-        yield Event(chunk({"text": piece}), paced=True)
+        yield SseEvent(chunk({"text": piece}), paced=True)
     content["parts"] = [part for part in content["parts"] if "functionCall" in part] or [{"text": ""}]
-    yield Event(response)
+    yield SseEvent(response)
 
 
 def error(reply: Reply) -> Json:

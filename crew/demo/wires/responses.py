@@ -6,8 +6,8 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from crew.demo.script import Call, Message, Reply, Request
-from crew.demo.wires import Event, Json, Usage, media_type, parse_call, parts_of, text_of
+from crew.demo.script import Reply, ScriptedCall, ScriptedMessage, ScriptedRequest
+from crew.demo.wires import Json, SseEvent, TokenCounts, media_type, parse_call, parts_of, request_of, text_of
 from crew.demo.wires.chat import error as error
 
 
@@ -26,29 +26,29 @@ def _images(content: str | list[Json]) -> list[str]:
     return [media_type(url) for part in parts_of(content) if (url := part.get("image_url") or part.get("file_data"))]
 
 
-def parse(path: str, body: Json) -> Request:
+def parse(path: str, body: Json) -> ScriptedRequest:
     system = [body["instructions"]] if body.get("instructions") else []
-    messages: list[Message] = []
+    messages: list[ScriptedMessage] = []
     for item in [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]:
         kind, role = item.get("type", "message"), item.get("role")
         if role in ("system", "developer"):
             system.append(text_of(item.get("content")))
         elif role == "user":
-            messages.append(Message("user", text_of(item["content"]), images=_images(item["content"])))
+            messages.append(ScriptedMessage("user", text_of(item["content"]), images=_images(item["content"])))
         elif kind.endswith("_call_output"):
-            messages.append(Message("tool", text_of(item["output"]), images=_images(item["output"])))
+            messages.append(ScriptedMessage("tool", text_of(item["output"]), images=_images(item["output"])))
         elif role == "assistant" or kind in ("function_call", "custom_tool_call"):
             if not messages or messages[-1].role != "assistant":
-                messages.append(Message("assistant"))
+                messages.append(ScriptedMessage("assistant"))
             if role:
                 messages[-1].text += text_of(item["content"])
             else:
                 raw = item["arguments" if kind == "function_call" else "input"]
                 messages[-1].calls.append(parse_call(item["name"], raw, item["call_id"]))
-    return Request("openai", body["model"], "\n".join(system), messages, list(_tools(body)), bool(body.get("stream")))
+    return request_of("openai", body, "\n".join(system), messages, list(_tools(body)))
 
 
-def _call(call: Call, tools: dict[str, Json]) -> Json:
+def _call(call: ScriptedCall, tools: dict[str, Json]) -> Json:
     tool = tools.get(call.name) or next((tool for tool in tools.values() if tool.get("name") == call.name), {})
     item = {"call_id": call.id, "name": call.name, "status": "completed"}
     item |= {key: tool[key] for key in ("name", "namespace") if key in tool}
@@ -57,7 +57,7 @@ def _call(call: Call, tools: dict[str, Json]) -> Json:
     return item | {"type": "function_call", "id": f"fc_{call.id}", "arguments": call.raw}
 
 
-def whole(request: Request, reply: Reply, usage: Usage) -> Json:
+def whole(request: ScriptedRequest, reply: Reply, usage: TokenCounts) -> Json:
     id = uuid.uuid4().hex
     output: list[Json] = []
     if reply.thinking:
@@ -90,12 +90,12 @@ def whole(request: Request, reply: Reply, usage: Usage) -> Json:
     }
 
 
-def stream(request: Request, reply: Reply, usage: Usage) -> Iterator[Event]:
+def stream(request: ScriptedRequest, reply: Reply, usage: TokenCounts) -> Iterator[SseEvent]:
     numbers = itertools.count()
 
-    def event(kind: str, **fields: Any) -> Event:
+    def event(kind: str, **fields: Any) -> SseEvent:
         data = {"type": f"response.{kind}", "sequence_number": next(numbers), **fields}
-        return Event(data, paced=kind == "output_text.delta")
+        return SseEvent(data, paced=kind == "output_text.delta")
 
     response = whole(request, reply, usage)
     opening: Json = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}

@@ -1,9 +1,9 @@
 """Skills cost a prompt one line each, until an agent loads one."""
 
 from crew.config.definitions.agents import Agent
-from crew.config.definitions.skills import Skill, load_skills
+from crew.config.definitions.skills import Skill
 from crew.config.load import Config
-from crew.config.mcp_servers import Server, load_servers
+from crew.config.mcp_servers import Server
 from crew.text import headline
 from crew.tools.core.base import tool
 from crew.tools.core.context import Context
@@ -17,11 +17,11 @@ async def skill(context: Context, name: str = "") -> str:
     """Load a skill's instructions. Without `name`, list all skills."""
     if not name.strip():
         return _lines(_loadable(context.config, context.agent), 1024) or "There are no more skills."
-    return _instructions(context.config, context.agent, load_skills(context.config).get(name))
+    return _instructions(context.config, context.agent, context.config.skills.get(name))
 
 
 def _loadable(config: Config, agent: Agent) -> list[Skill]:
-    skills = load_skills(config)
+    skills = config.skills
     has = {given.name for given in skills.given(agent.skills)}
     return [found for found in skills.active.values() if found.offered and found.name not in has]
 
@@ -34,7 +34,7 @@ def _instructions(config: Config, agent: Agent, skill: Skill) -> str:
     parts = [f"# Skill: {skill.name}", skill.body]
     if any(file != skill.file and not file.name.startswith(".") for file in skill.file.parent.iterdir()):
         parts.append(f"The files that this skill names are in {skill.file.parent}.")
-    for server in load_servers(config).by_name.values():
+    for server in config.servers.by_name.values():
         if skill.name in server.skills:
             why = disabled_reason(config, agent, server)
             parts.append(f"Its MCP server is {f'off: {why}' if why else f'the group {server.name} in `tools`'}.")
@@ -60,7 +60,7 @@ def skill_sections(config: Config, agent: Agent) -> list[str]:
     """For a system prompt: the agent's own skills in full, and a list of those that it can load."""
     if not agent.skills and not can_load(config, agent):
         return []
-    sections = [_instructions(config, agent, given) for given in load_skills(config).given(agent.skills)]
+    sections = [_instructions(config, agent, given) for given in config.skills.given(agent.skills)]
     if can_load(config, agent) and (others := _loadable(config, agent)):
         listings = (_lines(others, width) for width in (300, 200, 140, 100, 70))
         names = (

@@ -8,8 +8,7 @@ import re
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from crew.config.definitions.skills import load_skills
-from crew.config.mcp_servers import Server, load_servers
+from crew.config.mcp_servers import Server
 from crew.errors import Refused
 from crew.text import clip
 from crew.tools.agent.skills import can_load, disabled_reason
@@ -32,11 +31,11 @@ def _toolsets(context: Context) -> list[LazyToolset]:
     config, agent = context.config, context.agent
     if not agent.skills and not any(name.partition(":")[0] in ("mcp", "skill") for name in agent.tools):
         return []
-    skills = load_skills(config)
+    skills = config.skills
     own = {skill.name for skill in skills.given(agent.skills)}
     available = own | (set(skills.active) if can_load(config, agent) else set())
     toolsets = []
-    for server in load_servers(config).by_name.values():
+    for server in config.servers.by_name.values():
         users = server.tier in ("project", "user")
         if not disabled_reason(config, agent, server) and (users or not server.spec.command or context.shell.usable):
             toolsets.append(

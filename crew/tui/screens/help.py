@@ -45,14 +45,14 @@ class Help(Page):
     heading = "Help"
 
     def _section(self, title: str, rows: Iterable[tuple[str, str]]) -> Static:
-        ink = self.crew.ink
+        palette = self.crew.palette
         table = Table.grid(padding=(0, 1))
-        table.add_column(width=18, style=ink.code)
+        table.add_column(width=18, style=palette.code)
         table.add_column()
         for keys, does in rows:
             table.add_row(Text(keys), Text(does))
         heading = Table.grid()
-        heading.add_row(Text(title, ink.accent + ink.strong))
+        heading.add_row(Text(title, palette.accent + palette.strong))
         heading.add_row(table)
         return Static(heading)
 

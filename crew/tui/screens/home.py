@@ -1,11 +1,10 @@
 """The main screen: the conversation, the crew beside it, and the prompt."""
 
 import time
-from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.widgets import Static
@@ -13,7 +12,7 @@ from textual.widgets import Static
 from crew.journal import display
 from crew.tui.actions import ACTIONS
 from crew.tui.feed import Feed
-from crew.tui.history import History
+from crew.tui.history import PromptHistory
 from crew.tui.screens.page import Page
 from crew.tui.transcript.view import Transcript
 from crew.tui.widgets import bars
@@ -40,7 +39,7 @@ class Home(Page, inherit_bindings=False):
     Home #greeting Static { width: auto; max-width: 100%; }
     """
     AUTO_FOCUS = "PromptEditor"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         *Screen.BINDINGS,
         Binding("escape", "back", "Prompt", show=False),
         Binding("pageup", "page(-1)", priority=True, show=False),
@@ -56,7 +55,7 @@ class Home(Page, inherit_bindings=False):
     def __init__(self) -> None:
         super().__init__()
         app = self.crew
-        self.editor = PromptEditor(app.root, History(app.journal.folder), app.slash_commands)
+        self.editor = PromptEditor(app.root, PromptHistory(app.journal.folder), app.slash_commands)
         self._chat, self._board, self._panes = Chat(), Board(), Panes()
         self._welcome, self._status = Static(), bars.Lines()
         self._progress = bars.Lines(id="progress", clicked=self.toggle_crew)
@@ -76,12 +75,12 @@ class Home(Page, inherit_bindings=False):
         yield self._status
 
     def tick(self) -> None:
-        app, feed = self.crew, self.crew.desk.feed
-        if self._chat.shown is not app.desk.chat:
-            self._chat.show(app.desk.chat)
-        self._chat.display = bool(app.desk.chat.entries)
+        app, feed = self.crew, self.crew.session.feed
+        if self._chat.shown is not app.session.chat:
+            self._chat.show(app.session.chat)
+        self._chat.display = bool(app.session.chat.entries)
         self._greeting.display = not self._chat.display
-        if self._greeting.display and (welcomed := (app.setup, app.ink)) != self._welcomed:
+        if self._greeting.display and (welcomed := (app.setup, app.palette)) != self._welcomed:
             self._welcomed = welcomed
             self._welcome.update(welcome(*welcomed))
         has_crew = feed is not None and len(feed.state.tasks) > bool(feed.lead)
@@ -110,28 +109,30 @@ class Home(Page, inherit_bindings=False):
             self._panes.follow(feed)
 
     def _show_bars(self, feed: Feed | None) -> None:
-        app, desk, ink = self.crew, self.crew.desk, self.crew.ink
+        app, session, palette = self.crew, self.crew.session, self.crew.palette
         state, lead = (feed.state, feed.lead) if feed else (None, None)
         most = 3 if self.app.size.height < 32 else 7
         self.heading = display.run_title(state, 200) if state else ""
-        todos = [] if self._crew_only else bars.todos(lead, most, ink)
-        self._progress.set(*todos, *(bars.at_work(feed, most + 1, ink) if feed and not self._side.display else []))
-        queued = [*desk.unread(), *(draft.text for draft in desk.held)]
-        self._waiting.set(*bars.waiting(state, queued, self.editor.attachments, self._waiting.room, ink))
-        who = lead.agent if lead and desk.live else desk.template.agent or "captain"
-        model = (lead.model if lead and desk.live else None) or (app.setup.model if app.setup else "")
-        self._status.set(bars.status(who, model, state, lead, self._status.room, ink))
-        self.editor.has_waiting = bool(desk.held)
+        todos = [] if self._crew_only else bars.todos(lead, most, palette)
+        self._progress.set(
+            *todos, *(bars.running_tasks(feed, most + 1, palette) if feed and not self._side.display else [])
+        )
+        queued = [*session.unread(), *(draft.text for draft in session.queued)]
+        self._waiting.set(*bars.waiting(state, queued, self.editor.attachments, self._waiting.room, palette))
+        who = lead.agent if lead and session.live else session.template.agent or "captain"
+        model = (lead.model if lead and session.live else None) or (app.setup.model if app.setup else "")
+        self._status.set(bars.status(who, model, state, lead, self._status.room, palette))
+        self.editor.has_waiting = bool(session.queued)
         in_project = feed is not None and feed.state.request.standalone
         working = f"{'f4 for the project' if in_project else 'Add a message'}, or ctrl+c to stop"
-        self.editor.placeholder = working if desk.live else "What next?" if feed else "What should the crew do?"
+        self.editor.placeholder = working if session.live else "What next?" if feed else "What should the crew do?"
 
     def toggle_crew(self) -> None:
         self._crew_only, wanted = not self._crew_only, not self._crew_only
         self.redraw()
         (self._board if self._crew_only else self.editor).focus()
         if wanted and not self._crew_only:
-            self.crew.tell("No other agent has been called on yet.")
+            self.crew.toast("No other agent has been called on yet.")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """The footer has no room for the palette's key beside those of a task. The key still works."""
@@ -155,9 +156,9 @@ class Home(Page, inherit_bindings=False):
         self._chat.action_end()
         self.crew.typed(event.text)
 
-    def on_prompt_editor_wants_back(self) -> None:
-        if draft := self.crew.desk.take_waiting():
-            self.editor.give_back(draft)
+    def on_prompt_editor_recall_queued(self) -> None:
+        if draft := self.crew.session.take_waiting():
+            self.editor.restore(draft)
 
     def on_paste(self, event: events.Paste) -> None:
         self.editor.focus().paste(event.text)

@@ -1,21 +1,21 @@
 """Every open question, permission and plan. Nothing here is answered by a key that was meant for something else."""
 
 from functools import partial
-from typing import ClassVar
 
 import yaml
 from rich.cells import cell_len
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import ItemGrid
-from textual.widgets import Button, OptionList, TextArea
+from textual.widgets import Button, OptionList
 
 from crew.journal import events as ev
 from crew.journal.display import plural
 from crew.journal.store import Control
-from crew.tui.screens.page import Page
-from crew.tui.theme import clean, one_line, spelled_out
+from crew.text import escape_unprintable
+from crew.tui.screens.page import EditorPage, Page
+from crew.tui.theme import one_line
 from crew.tui.transcript.entries import Log, note, rule
 from crew.tui.transcript.view import Transcript
 from crew.tui.widgets.prompt import Editor
@@ -40,7 +40,7 @@ def _plan(body: str, log: Log) -> bool:
         for key, value in task.items():
             if key not in {"id", "agent"} and value not in (None, []):
                 said = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-                log.add(note(spelled_out(f"{'needs' if key == 'depends_on' else key}: {said}"), joined=True))
+                log.add(note(escape_unprintable(f"{'needs' if key == 'depends_on' else key}: {said}"), joined=True))
     return True
 
 
@@ -48,7 +48,7 @@ def _detail(asked: ev.Asked) -> Log:
     log = Log(limit=20_000_000)
     if asked.topic == "permission":
         question, _, command = asked.text.partition("\n")
-        return log.add(note(question, "waiting")).write(spelled_out(command), "bash")
+        return log.add(note(question, "waiting")).write(escape_unprintable(command), "bash")
     if asked.topic == "plan":
         return log if _plan(asked.body, log.add(note(asked.text, "waiting"))) else log.write(asked.body, "yaml")
     return with_options(log.say(asked.text).add().say(asked.body), asked.options)
@@ -61,28 +61,15 @@ def with_options(log: Log, options: list[str]) -> Log:
     return log
 
 
-class PlanEditor(Page):
+class PlanEditor(EditorPage):
     heading = "Edit the plan"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+s", "build", "Build this plan", priority=True),
-        Binding("escape", "back", "Back", priority=True),
-    ]
+    BINDINGS = [Binding("ctrl+s", "save", "Build this plan", priority=True)]
 
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        self.area = TextArea(clean(text), show_line_numbers=True, tab_behavior="indent", classes="framed")
-        self.area.indent_width = 2
-        self.accepted = False
-
-    def body(self) -> ComposeResult:
-        yield self.area
-
-    def action_build(self) -> None:
+    def action_save(self) -> None:
         if any(line.startswith("tasks:") for line in self.area.text.splitlines()):
-            self.accepted = True
-            self.dismiss()
+            super().action_save()
         else:
-            self.crew.tell("A plan needs a line that starts with `tasks:`.", error=True)
+            self.crew.toast("A plan needs a line that starts with `tasks:`.", error=True)
 
 
 class Inbox(Page):
@@ -93,7 +80,7 @@ class Inbox(Page):
     Inbox ItemGrid Button { width: 100%; text-wrap: nowrap; text-overflow: ellipsis; }
     """
     AUTO_FOCUS = "Transcript"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("tab", "app.focus_next", "Next field"),
         Binding("1", "pick(0)", "Choose", key_display="1-9"),
         *(Binding(str(number + 1), f"pick({number})", show=False) for number in range(1, 9)),
@@ -128,14 +115,16 @@ class Inbox(Page):
             self._fitted, self._text.styles.max_height = fit, self._text.rows_needed(self.size.height) + 2
 
     def _list_waiting(self) -> None:
-        feed, ink = self.crew.desk.feed, self.crew.ink
+        feed, palette = self.crew.session.feed, self.crew.palette
         waiting = [asked for asked in (feed.state.questions.values() if feed else []) if asked.id not in self._answered]
         if waiting == self._open:
             return
         self._open, first = waiting, self._open is None
         self._list.set_options(
             Text.assemble(
-                (f"{one_line(q.topic):<11}", ink.warn), (f"{q.task or 'crew':<10} ", ink.muted), one_line(q.text)
+                (f"{one_line(q.topic):<11}", palette.warn),
+                (f"{q.task or 'crew':<10} ", palette.muted),
+                one_line(q.text),
             )
             for q in waiting
         )
@@ -193,9 +182,11 @@ class Inbox(Page):
             return
         editor = PlanEditor(self._edits.get(asked.id, asked.body))
 
+        editor.area.tab_behavior, editor.area.indent_width = "indent", 2
+
         def closed(_: None) -> None:
             self._edits[asked.id] = editor.area.text
-            if editor.accepted:
+            if editor.saved:
                 self._answer(asked, editor.area.text)
 
         self.app.push_screen(editor, closed)
@@ -205,13 +196,13 @@ class Inbox(Page):
             self._answer(self._shown, event.text)
 
     def _answer(self, asked: ev.Asked, text: str) -> None:
-        desk = self.crew.desk
-        desk.order(Control("answer", asked.id, text))
+        session = self.crew.session
+        session.send(Control("answer", asked.id, text))
         self._answered.add(asked.id)
         self.tick()
         if not self._open:
-            if desk.feed and desk.feed.state.status == "waiting":
-                self.crew.resume()
+            if session.feed and session.feed.state.status == "waiting":
+                self.crew.go("resume")
             self.call_later(self._leave)
 
     def _leave(self) -> None:

@@ -1,11 +1,10 @@
 """What agents remember: a search box, the list, and the evidence on the chosen one."""
 
 import time
-from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
@@ -13,7 +12,7 @@ from crew.journal.display import plural
 from crew.memory.bank import LONGEST, Bank
 from crew.memory.ranking import Hit, is_credible
 from crew.memory.store import Scope
-from crew.tui.screens.dialogs import Ask, Choice
+from crew.tui.dialogs import Ask, scroll_keys
 from crew.tui.screens.page import Page
 from crew.tui.theme import one_line
 
@@ -24,17 +23,13 @@ EMPTY = "Nothing is remembered yet. Agents add what they learn, and ctrl+n adds 
 class Memories(Page):
     DEFAULT_CSS = """
     Memories OptionList.framed { height: 1fr; max-height: 100%; }
-    Memories OptionList > .option-list--option-highlighted { background: $block-cursor-background; text-style: bold; }
     Memories #about { height: auto; max-height: 60%; padding: 0 2; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("ctrl+n", "add('project')", "Add"),
         Binding("ctrl+t", "add('user')", "Add for all projects"),
         Binding("ctrl+d", "forget", "Forget", priority=True),
-        *(
-            Binding(key, f"move({rows})", show=False)
-            for key, rows in {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}.items()
-        ),
+        *scroll_keys("move", 10),
     ]
     heading = "Memory"
 
@@ -68,12 +63,12 @@ class Memories(Page):
         return self._hits[self._list.highlighted] if self._hits and self._list.highlighted is not None else None
 
     def _row(self, hit: Hit) -> Text:
-        ink, memory = self.crew.ink, hit.memory
-        kind = ("stale", ink.warn) if hit.stale else (memory.kind, ink.accent if memory.kind == "rule" else ink.muted)
-        trust = ink.good if memory.utility > 0.9 else ink.muted if is_credible(memory) else ink.bad
+        palette, memory = self.crew.palette, hit.memory
+        style = palette.warn if hit.stale else palette.accent if memory.kind == "rule" else palette.muted
+        trust = palette.good if memory.utility > 0.9 else palette.muted if is_credible(memory) else palette.bad
         return Text.assemble(
-            (f"{memory.id:<6} ", ink.muted),
-            (f"{kind[0]:<6}", kind[1]),
+            (f"{memory.id:<6} ", palette.muted),
+            (f"{'stale' if hit.stale else memory.kind:<6}", style),
             (f"{memory.utility:.2f}  ", trust),
             one_line(memory.text),
         )
@@ -81,18 +76,18 @@ class Memories(Page):
     def _describe(self) -> None:
         if (hit := self._chosen) is None:
             return self._about.update("")
-        ink, memory = self.crew.ink, hit.memory
+        palette, memory = self.crew.palette, hit.memory
         facts = [
             "This project" if memory.scope == "project" else "All projects",
             f"from {memory.source}, {time.strftime('%b %d %Y', time.localtime(memory.created))}",
             f"utility {memory.utility:.2f} after {plural(memory.uses, 'checked task')}",
         ]
         lines = [
-            (memory.text, ink.plain),
-            (" · ".join(facts), ink.muted),
-            (", ".join(memory.files), ink.code),
-            (f"Stale: {hit.stale}." if hit.stale else "", ink.warn),
-            ("" if is_credible(memory) else "The evidence is against it, so agents no longer get it.", ink.bad),
+            (memory.text, palette.plain),
+            (" · ".join(facts), palette.muted),
+            (", ".join(memory.files), palette.code),
+            (f"Stale: {hit.stale}." if hit.stale else "", palette.warn),
+            ("" if is_credible(memory) else "The evidence is against it, so agents no longer get it.", palette.bad),
         ]
         return self._about.update(
             Text("\n").join(Text(one_line(text, LONGEST), style) for text, style in lines if text)
@@ -111,7 +106,7 @@ class Memories(Page):
             if text := await self.crew.ask(Ask(title, "A convention, a decision or a pitfall")):
                 with Bank(self.crew.root) as bank:
                     memory, new = bank.add(text, scope=scope)
-                self.crew.tell(f"{'Remembered as' if new else 'Merged with'} {memory.id}.")
+                self.crew.toast(f"{'Remembered as' if new else 'Merged with'} {memory.id}.")
                 with self._box.prevent(Input.Changed):
                     self._box.value = ""
                 await self._load(memory.id)
@@ -120,8 +115,7 @@ class Memories(Page):
 
     def action_forget(self) -> None:
         async def forget(hit: Hit) -> None:
-            question = Choice(f"Forget {hit.memory.id}?", hit.memory.text, {"keep": "Keep", "forget": "Forget"})
-            if await self.crew.ask(question) == "forget":
+            if await self.crew.confirm(f"Forget {hit.memory.id}?", hit.memory.text, "Forget", "Keep"):
                 with Bank(self.crew.root) as bank:
                     bank.forget(hit.memory)
                 await self._load(row=self._list.highlighted or 0)

@@ -1,46 +1,22 @@
 """What the app's full screens share."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, cast
+from typing import cast
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.dom import DOMNode
+from textual.binding import Binding
 from textual.screen import Screen
-from textual.widgets import Footer
+from textual.widgets import Footer, TextArea
 
+from crew.tui.base_app import BaseApp
+from crew.tui.theme import clean
 from crew.tui.widgets import bars
-
-if TYPE_CHECKING:
-    from crew.tui.app import CrewApp
-
-    Crew: TypeAlias = CrewApp
-else:
-    Crew = Any
-
-
-@dataclass(frozen=True)
-class Action:
-    name: str
-    """What follows the slash. Without `screen`, it calls the function of that name in `crew.tui.deeds`."""
-    title: str
-    help: str
-    key: str = ""
-    screen: str = ""
-    """`module:Class`, imported on first use and made with no arguments."""
-    shown: bool = False
-    """Whether the footer shows its key."""
-
-
-def crew_of(node: DOMNode) -> Crew:
-    return cast(Crew, node.app)
 
 
 class Page(Screen[None]):
     """A title bar, a body and the keys. Esc goes back."""
 
     DEFAULT_CSS = "Page > #title { background: $surface; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("escape", "back", "Back"),
         Binding("ctrl+o", "app.go('inbox')", show=False),
         Binding("f1", "app.go('help')", show=False),
@@ -52,8 +28,8 @@ class Page(Screen[None]):
         self._title_bar = bars.Lines(id="title")
 
     @property
-    def crew(self) -> Crew:
-        return crew_of(self)
+    def crew(self) -> BaseApp:
+        return cast(BaseApp, self.app)
 
     def compose(self) -> ComposeResult:
         yield self._title_bar
@@ -68,8 +44,8 @@ class Page(Screen[None]):
 
     def redraw(self) -> None:
         self.tick()
-        app, bar = self.crew, self._title_bar
-        bar.set(bars.title(app.root, self.heading, app.desk.feed.state if app.desk.feed else None, bar.room, app.ink))
+        app, bar, feed = self.crew, self._title_bar, self.crew.session.feed
+        bar.set(bars.title(app.root, self.heading, feed.state if feed else None, bar.room, app.palette))
 
     def on_mount(self) -> None:
         self.call_next(self.redraw)
@@ -77,3 +53,21 @@ class Page(Screen[None]):
     def action_back(self) -> None:
         if self.is_current:  # two quick keys must not close it twice
             self.dismiss()
+
+
+class EditorPage(Page):
+    BINDINGS = [
+        Binding("ctrl+s", "save", "Save", priority=True),
+        Binding("escape", "back", "Back", priority=True),
+    ]
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.area, self.saved = TextArea(clean(text), show_line_numbers=True, classes="framed"), False
+
+    def body(self) -> ComposeResult:
+        yield self.area
+
+    def action_save(self) -> None:
+        self.saved = True
+        self.dismiss()

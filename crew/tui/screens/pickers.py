@@ -9,7 +9,7 @@ from rich.text import Text
 from crew.journal import display
 from crew.journal.state import RunState
 from crew.journal.store import Journal
-from crew.tui.screens.dialogs import Picker
+from crew.tui.dialogs import Picker
 from crew.tui.theme import Palette, fitted, one_line
 from crew.tui.transcript.event_entries import outcome
 
@@ -29,7 +29,7 @@ def _ago(then: float) -> str:
     return next((f"{seconds // size:.0f}{unit} ago" for unit, size in units if seconds >= size), "just now")
 
 
-def runs(states: list[RunState], width: int, ink: Palette) -> Picker:
+def runs(states: list[RunState], width: int, palette: Palette) -> Picker:
     """Each conversation by its latest run, with its earlier ones under it."""
     conversations: dict[str, list[RunState]] = {}
     for state in states:
@@ -39,20 +39,22 @@ def runs(states: list[RunState], width: int, ink: Palette) -> Picker:
         for state in group:
             facts = f" {state.status:<8}{_ago(state.started):>9}  {state.id}"
             name = Text.assemble(
-                ("" if state is group[0] else "  └ ", ink.muted),
-                ink.mark(outcome(state)[0], moving=False),
+                ("" if state is group[0] else "  └ ", palette.muted),
+                palette.mark(outcome(state)[0], moving=False),
                 f" {one_line(display.run_title(state, 200))}",
             )
-            items[state.id] = Text.assemble(fitted(name, room - len(facts)), (facts, ink.muted))
+            items[state.id] = Text.assemble(fitted(name, room - len(facts)), (facts, palette.muted))
     return Picker("Runs and conversations", items)
 
 
-def named(title: str, about: Mapping[str, str], current: str, ink: Palette, hint: str = "") -> Picker:
+def named(title: str, about: Mapping[str, str], current: str, palette: Palette, hint: str = "") -> Picker:
     """With a `hint`, a name that is not listed can be typed."""
     width = max(map(len, about), default=0) + 2
     items = {
         name: Text.assemble(
-            ("● " if name == current else "  ", ink.primary), one_line(name).ljust(width), (one_line(text), ink.muted)
+            ("● " if name == current else "  ", palette.primary),
+            one_line(name).ljust(width),
+            (one_line(text), palette.muted),
         )
         for name, text in about.items()
     }

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.widgets import OptionList
 
@@ -14,19 +13,17 @@ from crew.engine.delivery import results
 from crew.errors import Refused
 from crew.journal.display import plural
 from crew.journal.state import RunState
-from crew.tui.screens.dialogs import Choice
-from crew.tui.screens.page import Page, crew_of
-from crew.tui.theme import Palette, one_line, spread
-from crew.tui.transcript import event_entries
+from crew.tui.screens.page import Page
+from crew.tui.theme import Palette, one_line, palette_of, spread
+from crew.tui.transcript import diffs, event_entries
 from crew.tui.transcript.entries import Log, note, rule
 from crew.tui.transcript.view import Transcript
-from crew.tui.widgets import diffs
 
 _WHOLE = 10**9
 
 
-def _counts(added: int, removed: int, ink: Palette) -> Text:
-    return Text.assemble((f"+{added}" * bool(added), ink.good), (f" −{removed}" * bool(removed), ink.bad))
+def _counts(added: int, removed: int, palette: Palette) -> Text:
+    return Text.assemble((f"+{added}" * bool(added), palette.good), (f" −{removed}" * bool(removed), palette.bad))
 
 
 class Patch(Horizontal):
@@ -37,7 +34,7 @@ class Patch(Horizontal):
     Patch > OptionList.framed { width: 33%; max-width: 52; height: 100%; max-height: 100%; }
     Patch > Transcript { width: 1fr; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("left", "app.focus_previous", show=False, priority=True),
         Binding("right", "app.focus_next", "Files/diff", key_display="←→", priority=True),
         Binding("pageup", "page(-1)", priority=True, show=False),
@@ -62,11 +59,11 @@ class Patch(Horizontal):
             self._fill()
 
     def _fill(self) -> None:
-        ink, at, width = crew_of(self).ink, self._list.highlighted or 0, max(self._list.size.width - 1, 16)
-        total = _counts(sum(added for added, _ in self._tallies), sum(gone for _, gone in self._tallies), ink)
-        lines = [spread(Text(self._first, ink.accent), total, width)]
+        palette, at, width = palette_of(self), self._list.highlighted or 0, max(self._list.size.width - 1, 16)
+        total = _counts(sum(added for added, _ in self._tallies), sum(gone for _, gone in self._tallies), palette)
+        lines = [spread(Text(self._first, palette.accent), total, width)]
         for file, tally in zip(self._files, self._tallies, strict=True):
-            counts, path = _counts(*tally, ink), one_line(file.path, 1000)
+            counts, path = _counts(*tally, palette), one_line(file.path, 1000)
             room = width - counts.cell_len - 1
             lines.append(spread(Text(path if len(path) <= room else f"…{path[1 - room :]}"), counts, width))
         self._list.set_options(lines).highlighted = at
@@ -89,7 +86,7 @@ class Patch(Horizontal):
 def _summary(state: RunState) -> Log:
     status, words = event_entries.outcome(state)
     log = Log().add(note(words, status))
-    log.add(*(note(line, joined=True) for line in (event_entries.whereabouts(state), state.reason) if line))
+    log.add(*(note(line, joined=True) for line in (event_entries.location(state), state.reason) if line))
     result = state.delivered
     log.add(rule("checks on the result"))
     for command, passed in result.checks.items() if result else []:
@@ -106,8 +103,8 @@ def _summary(state: RunState) -> Log:
     return log.add(rule("report")).say(state.answer) if state.answer else log
 
 
-class Review(Page):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("a", "apply", "Apply"), Binding("u", "undo", "Undo")]
+class ReviewPage(Page):
+    BINDINGS = [Binding("a", "apply", "Apply"), Binding("u", "undo", "Undo")]
     heading = "Review"
 
     def __init__(self) -> None:
@@ -119,7 +116,7 @@ class Review(Page):
         yield self._patch
 
     def tick(self) -> None:
-        feed = self.crew.desk.feed
+        feed = self.crew.session.feed
         state = feed.state if feed else RunState("")
         if (seen := (state.id, state.status, state.delivered, len(state.changes), dict(state.tips))) != self._seen:
             self._seen = seen
@@ -133,12 +130,9 @@ class Review(Page):
             )
 
     def _finished(self) -> RunState:
-        if (feed := self.crew.desk.feed) is None or feed.live:
-            raise Refused("The run is still at work. Stop it first." if feed else "No run is open.")
+        if (feed := self.crew.session.feed) is None or feed.live:
+            raise Refused("The run is still in progress. Stop it first." if feed else "No run is open.")
         return feed.state
-
-    async def _agrees(self, title: str, text: str, verb: str) -> bool:
-        return bool(await self.crew.ask(Choice(title, text, {"": "Leave as is", "yes": verb})))
 
     def action_apply(self) -> None:
         self.crew.attempt(self._apply())
@@ -151,19 +145,16 @@ class Review(Page):
         text = "It is merged into your files as uncommitted edits. If it conflicts with yours, nothing changes."
         if state.status != "done":
             text = f"The run is {state.status}, so its work is unfinished. {text}"
-        if await self._agrees("Apply the result?", text, "Apply"):
+        if await app.confirm("Apply the result?", text, "Apply"):
             report = await asyncio.shield(results.apply(app.root, state.id))
             files = plural(len(report.files), "file")
-            app.tell(
-                "\n".join([f"Applied to {files}." if report.files else "Your files already have it.", *report.notes])
-            )
+            said = f"Applied to {files}." if report.files else "Your files already have it."
+            app.toast("\n".join([said, *report.notes]))
 
     async def _undo(self) -> None:
         app, state = self.crew, self._finished()
         verb = "Restore" if state.changes and state.changes[-1].undo else "Take back"
-        if await self._agrees(f"{verb} the run's changes?", "Your own edits stay.", verb):
+        if await app.confirm(f"{verb} the run's changes?", "Your own edits stay.", verb):
             report = await asyncio.shield(results.undo(app.root, state.id))
-            said = (
-                f"{'Restored' if report.applied else 'Took back'} the changes in {plural(len(report.files), 'file')}."
-            )
-            app.tell("\n".join([said, *report.notes]))
+            verb, files = "Restored" if report.applied else "Took back", plural(len(report.files), "file")
+            app.toast("\n".join([f"{verb} the changes in {files}.", *report.notes]))

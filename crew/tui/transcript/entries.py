@@ -16,7 +16,7 @@ _FENCE = re.compile(r" {0,8}(`{3,9}|~{3,9})([^`]{0,40})$")
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class LogEntry:
     kind: Kind
     text: str = ""
     """For a step, what it is about."""
@@ -45,36 +45,36 @@ def kept(text: str) -> str:
     return clean(clip(text, BODY_CHARACTERS)).strip("\n")
 
 
-def step(title: str, about: str = "", status: str = "", body: str = "", aside: str = "") -> Entry:
+def step(title: str, about: str = "", status: str = "", body: str = "", aside: str = "") -> LogEntry:
     """One line that opens to show its body."""
-    return Entry("step", one_line(about), one_line(title), status, aside, kept(body))
+    return LogEntry("step", one_line(about), one_line(title), status, aside, kept(body))
 
 
-def note(text: str, status: str = "", *, joined: bool = False) -> Entry:
-    return Entry("note", kept(text), status=status, joined=joined)
+def note(text: str, status: str = "", *, joined: bool = False) -> LogEntry:
+    return LogEntry("note", kept(text), status=status, joined=joined)
 
 
-def rule(title: str) -> Entry:
-    return Entry("rule", title=one_line(title))
+def rule(title: str) -> LogEntry:
+    return LogEntry("rule", title=one_line(title))
 
 
 @dataclass(eq=False)
 class Log:
     limit: int = 2_000_000
     """In characters. Past it, the oldest entries go."""
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[LogEntry] = field(default_factory=list)
     dropped: int = 0
     version: int = 0
     _size: int = 0
-    _streaming: Entry | None = None
+    _streaming: LogEntry | None = None
 
-    def add(self, *entries: Entry) -> "Log":
+    def add(self, *entries: LogEntry) -> "Log":
         self._streaming = None
         self.entries += entries
         self._grown(sum(entry.size for entry in entries))
         return self
 
-    def change(self, entry: Entry, **fields: object) -> None:
+    def change(self, entry: LogEntry, **fields: object) -> None:
         before = entry.size
         for name, value in fields.items():
             setattr(entry, name, value)
@@ -99,13 +99,13 @@ class Log:
         if last is None or last.kind != kind:
             if not text.strip():
                 return self
-            self.add(last := Entry(kind))
+            self.add(last := LogEntry(kind))
             text = text.lstrip("\n")
         text = clip(last.text + text, BODY_CHARACTERS) if thinking else last.text + text
         while not thinking and (parts := _split(text)):
             head, text, joined = parts
             self.change(last, text=head)
-            self.add(last := Entry(kind, joined=joined))
+            self.add(last := LogEntry(kind, joined=joined))
         self.change(last, text=text)
         self._streaming = last
         return self
@@ -119,7 +119,7 @@ class Log:
         ]
         size = BLOCK_LINES * 10 if len(text) < 100 * len(lines) else 4
         for at in range(0, len(lines), size):
-            self.add(Entry("code", "\n".join(lines[at : at + size]), language, joined=at > 0))
+            self.add(LogEntry("code", "\n".join(lines[at : at + size]), language, joined=at > 0))
         return self
 
 

@@ -7,17 +7,17 @@ from crew.journal import display
 from crew.journal import events as ev
 from crew.journal.state import RunState
 from crew.tui.theme import one_line
-from crew.tui.transcript.entries import Entry, Log, kept, note, rule, step
+from crew.tui.transcript.entries import Log, LogEntry, kept, note, rule, step
 
 
 class TranscriptBuilder:
-    """Tells what one agent does."""
+    """Builds one agent's transcript."""
 
     def __init__(self, log: Log) -> None:
         self.log = log
-        self._calls: dict[str, Entry] = {}
+        self._calls: dict[str, LogEntry] = {}
 
-    def tell(self, event: ev.Event) -> None:
+    def apply(self, event: ev.Event) -> None:
         log = self.log
         match event:
             case ev.Said():
@@ -32,7 +32,7 @@ class TranscriptBuilder:
             case ev.Prompted():
                 log.add(step("brief", event.text.strip().partition("\n")[0], body=event.text))
             case ev.NoteSent():
-                log.add(Entry("user", kept(event.text)))
+                log.add(LogEntry("user", kept(event.text)))
             case ev.CheckRan():
                 log.add(check(event))
             case ev.Notice():
@@ -43,14 +43,14 @@ class TranscriptBuilder:
                 log.add(*([note(event.error, "failed")] if isinstance(event, ev.TaskEnded) and event.error else []))
 
 
-class Narrator:
-    """Tells a whole run as a conversation: all that the lead does, and the milestones of the rest."""
+class ConversationBuilder:
+    """Shows a whole run as a conversation: all that the lead does, and the milestones of the rest."""
 
     def __init__(self, log: Log, state: RunState) -> None:
         self._log, self._state, self._lead = log, state, TranscriptBuilder(log)
         self._begun = self._ended = self._spoke = False
 
-    def tell(self, event: ev.Event) -> None:
+    def apply(self, event: ev.Event) -> None:
         log, state = self._log, self._state
         task = getattr(event, "task", None)
         leads = task is not None and task == state.task_ids.get("lead")
@@ -60,7 +60,7 @@ class Narrator:
                     log.add()  # The todo list and the question show these, so they only end the paragraph.
             case ev.Said() | ev.ToolCalled() | ev.ToolReturned() | ev.NoteSent():
                 if leads:
-                    self._lead.tell(event)
+                    self._lead.apply(event)
                     self._spoke = self._spoke or isinstance(event, ev.Said)
                 elif isinstance(event, ev.NoteSent):
                     log.add(step(f"you to {task}", event.text, body=event.text))
@@ -90,7 +90,7 @@ class Narrator:
                 log.add(note("You took the run's changes back." if event.undo else "You applied the run's changes."))
             case ev.RunEnded():
                 self._ended = True
-                self._lead.tell(event)
+                self._lead.apply(event)
                 if event.answer and not self._spoke:
                     log.say(event.answer)
                 log.add(*ending(state))
@@ -98,7 +98,9 @@ class Narrator:
     def _begin(self) -> None:
         request = self._state.request
         if not self._begun:
-            self._log.add(Entry("user", kept(str(request.params.get("title") or request.prompt or request.workflow))))
+            self._log.add(
+                LogEntry("user", kept(str(request.params.get("title") or request.prompt or request.workflow)))
+            )
             self._log.add(*(note(f"attached {PurePath(file).name}", joined=True) for file in request.attachments))
         elif self._ended:
             self._log.add(note("Resumed."))
@@ -112,14 +114,14 @@ def _arguments(call: ev.ToolCalled) -> str:
     )
 
 
-def check(ran: ev.CheckRan) -> Entry:
+def check(ran: ev.CheckRan) -> LogEntry:
     title = ("new tests alone" if ran.stage == "proof" else f"{ran.task or ran.stage} check") + " (flaky)" * ran.flaky
     # Here the new tests run without the change, so a failure is what is hoped for.
     status = "" if ran.stage == "proof" else "done" if ran.passed else "failed"
     return step(title, ran.command, status, ran.output.strip(), display.duration(ran.seconds))
 
 
-def whereabouts(state: RunState) -> str:
+def location(state: RunState) -> str:
     result = state.delivered
     if not result or not result.files:
         return ""
@@ -139,7 +141,7 @@ def outcome(state: RunState) -> tuple[str, str]:
     return "done", "Done"
 
 
-def ending(state: RunState) -> list[Entry]:
+def ending(state: RunState) -> list[LogEntry]:
     status, words = outcome(state)
     figures = [words, display.run_time(state), *([display.spend(state.usage)] if state.usage.tokens else [])]
     entries = [note(" · ".join(figures), status)]
@@ -150,7 +152,7 @@ def ending(state: RunState) -> list[Entry]:
         return [*entries, *(note(text, joined=True) for text in (reason, "f4 opens the project") if text)]
     if state.reason:
         entries.append(note(state.reason, joined=True))
-    if where := whereabouts(state):
+    if where := location(state):
         entries.append(note(f"{one_line(where)} · ctrl+r to review", joined=True))
     if state.status in {"stopped", "failed", "waiting"}:
         entries.append(note("/resume carries on from here", joined=True))

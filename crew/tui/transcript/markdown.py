@@ -17,8 +17,13 @@ from crew.tui.theme import Palette
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable(["reference", "image"])
 
 
-def _code_theme(ink: Palette) -> str:
-    return "github-dark" if ink.dark else "xcode"
+def _code_theme(palette: Palette) -> str:
+    return "github-dark" if palette.dark else "xcode"
+
+
+def _block(text: str, language: str, theme: str, console: Console) -> Syntax:
+    raised = console.get_style("raised").bgcolor
+    return Syntax(text, language, theme=theme, word_wrap=True, padding=(0, 1), background_color=raised and raised.name)
 
 
 class _Heading(markdown.Heading):
@@ -29,24 +34,15 @@ class _Heading(markdown.Heading):
 
 class _Code(markdown.CodeBlock):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        raised = console.get_style("raised").bgcolor
-        yield Syntax(
-            str(self.text).removesuffix("\n"),
-            self.lexer_name,
-            theme=self.theme,
-            word_wrap=True,
-            padding=(0, 1),
-            background_color=raised.name if raised else None,
-        )
+        yield _block(str(self.text).removesuffix("\n"), self.lexer_name, self.theme, console)
 
 
 class _Markdown(markdown.Markdown):
     elements: ClassVar = markdown.Markdown.elements | {"heading_open": _Heading, "fence": _Code, "code_block": _Code}
 
-    def __init__(self, text: str, ink: Palette) -> None:
-        self.markup, self.parsed = text, _PARSER.parse(text)
-        self.code_theme = self.inline_code_theme = _code_theme(ink)
-        self.justify, self.style, self.hyperlinks, self.inline_code_lexer = None, "none", False, None
+    def __init__(self, text: str, palette: Palette) -> None:
+        super().__init__("", _code_theme(palette), hyperlinks=False)
+        self.parsed = _PARSER.parse(text)
         for token in self.parsed:
             for child in token.children or []:
                 if child.type == "softbreak":
@@ -54,44 +50,43 @@ class _Markdown(markdown.Markdown):
 
 
 @cache
-def _console(ink: Palette) -> Console:
+def _console(palette: Palette) -> Console:
     styles = {
-        **{f"h{level}": ink.strong + (ink.primary if level < 3 else ink.plain) for level in range(1, 7)},
-        **dict.fromkeys(["item.bullet", "item.number", "list", "block_quote", "link_url"], ink.muted),
-        **dict.fromkeys(["hr", "table.border"], ink.line),
-        "table.header": ink.strong,
-        "link": ink.primary,
-        "code": ink.code,
+        **{f"h{level}": palette.strong + (palette.primary if level < 3 else palette.plain) for level in range(1, 7)},
+        **dict.fromkeys(["item.bullet", "item.number", "list", "block_quote", "link_url"], palette.muted),
+        **dict.fromkeys(["hr", "table.border"], palette.line),
+        "table.header": palette.strong,
+        "link": palette.primary,
+        "code": palette.code,
     }
-    theme = Theme({f"markdown.{name}": style for name, style in styles.items()} | {"raised": ink.raised})
+    theme = Theme({f"markdown.{name}": style for name, style in styles.items()} | {"raised": palette.raised})
     return Console(theme=theme, color_system="truecolor", markup=False, emoji=False, highlight=False)
 
 
-def prose(text: str, width: int, ink: Palette) -> list[list[Segment]]:
-    console = _console(ink)
+def prose(text: str, width: int, palette: Palette) -> list[list[Segment]]:
+    console = _console(palette)
     options = console.options.update(width=width, overflow="fold")
-    lines = console.render_lines(_Markdown(text, ink), options, pad=False)
+    lines = console.render_lines(_Markdown(text, palette), options, pad=False)
     shown = [n for n, line in enumerate(lines) if any(s.text.strip() or (s.style and s.style.bgcolor) for s in line)]
     return lines[shown[0] : shown[-1] + 1] if shown else []
 
 
 @cache
-def _syntax(language: str, ink: Palette) -> tuple[Any, SyntaxTheme]:
-    return Syntax("", language).lexer, Syntax.get_theme(_code_theme(ink))
+def _syntax(language: str, palette: Palette) -> tuple[Any, SyntaxTheme]:
+    return Syntax("", language).lexer, Syntax.get_theme(_code_theme(palette))
 
 
-def tokens(line: str, language: str, ink: Palette) -> list[Segment]:
+def tokens(line: str, language: str, palette: Palette) -> list[Segment]:
     """One line in its language's colours, with no background. Nothing for an unknown language."""
-    lexer, theme = _syntax(language, ink)
+    lexer, theme = _syntax(language, palette)
     found = [(kind, text.rstrip("\n")) for kind, text in lexer.get_tokens(line)] if lexer else []
     if "".join(text for _, text in found) != line:
         return []
     return [Segment(text, Style(color=theme.get_style_for_token(kind).color)) for kind, text in found]
 
 
-def code(text: str, language: str, width: int, ink: Palette) -> list[list[Segment]]:
-    console, raised = _console(ink), ink.raised.bgcolor
-    syntax = Syntax(
-        text, language, theme=_code_theme(ink), word_wrap=True, padding=(0, 1), background_color=raised and raised.name
+def code(text: str, language: str, width: int, palette: Palette) -> list[list[Segment]]:
+    console = _console(palette)
+    return console.render_lines(
+        _block(text, language, _code_theme(palette), console), console.options.update(width=width)
     )
-    return console.render_lines(syntax, console.options.update(width=width))

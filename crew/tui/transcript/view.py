@@ -1,18 +1,18 @@
 """The widget that shows a log. It draws only the entries in view, and never asks for a new layout."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 from rich.segment import Segment
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.geometry import Region
 from textual.selection import Selection
 from textual.strip import Strip
 from textual.widget import Widget
 
-from crew.tui.theme import ink_for
+from crew.tui.theme import palette_of
 from crew.tui.transcript import render
-from crew.tui.transcript.entries import Entry, Log, note
+from crew.tui.transcript.entries import Log, LogEntry, note
 
 Place = tuple[int, int]
 """An entry's number, counting dropped ones, and a line of it."""
@@ -22,7 +22,7 @@ _DROPPED = note("Earlier output is in `crew logs`.")
 
 class Transcript(Widget, can_focus=True):
     DEFAULT_CSS = "Transcript { height: 1fr; }"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("up,k", "step(-1)", "Up", show=False),
         Binding("down,j", "step(1)", "Down", show=False),
         Binding("pageup", "page(-1)", "Page up", show=False),
@@ -38,7 +38,7 @@ class Transcript(Widget, can_focus=True):
         super().__init__(id=id)
         self._follow, self._brief = follow, brief
         self._rows: list[tuple[Place, Strip]] = []
-        self._drawn: dict[Entry, tuple[object, list[Strip]]] = {}
+        self._drawn: dict[LogEntry, tuple[object, list[Strip]]] = {}
         self._at_end = True
         self.show(log or Log())
 
@@ -58,17 +58,17 @@ class Transcript(Widget, can_focus=True):
             self.refresh()
         return stale
 
-    def _entry(self, number: int) -> Entry:
+    def _entry(self, number: int) -> LogEntry:
         return self.shown.entries[number - self.shown.dropped]
 
     def _lines(self, number: int) -> list[Strip]:
         entry, first = self._entry(number), number == self.shown.dropped
-        width, ink = self.size.width - (0 if self._brief else 3), ink_for(self.app.current_theme.dark)
-        key = (entry.version, width, ink.dark, first)
+        width, palette = self.size.width - (0 if self._brief else 3), palette_of(self)
+        key = (entry.version, width, palette.dark, first)
         if entry not in self._drawn or self._drawn[entry][0] != key:
-            lines = render.draw(entry, width, ink, brief=self._brief)
+            lines = render.draw(entry, width, palette, brief=self._brief)
             if first and number and not self._brief:
-                lines = [*render.draw(_DROPPED, width, ink), [], *lines]
+                lines = [*render.draw(_DROPPED, width, palette), [], *lines]
             elif not (first or self._brief or entry.joined or _go_together(self._entry(number - 1), entry)):
                 lines = [[], *lines]
             self._drawn[entry] = key, [Strip(line).adjust_cell_length(width) for line in lines]
@@ -133,13 +133,13 @@ class Transcript(Widget, can_focus=True):
         strip = self._rows[y][1]
         if self._brief:
             return strip.apply_style(self._base)
-        ink = ink_for(self.app.current_theme.dark)
+        palette = palette_of(self)
         if self.text_selection and (span := self.text_selection.get_span(y)):
             start, end = max(span[0] - 1, 0), strip.cell_length if span[1] < 0 else max(span[1] - 1, 0)
-            chosen = Segment.apply_style(strip.crop(start, end), post_style=ink.cursor)
+            chosen = Segment.apply_style(strip.crop(start, end), post_style=palette.cursor)
             strip = Strip([*strip.crop(0, start), *chosen, *strip.crop(end)])
-        cursor = Segment("▌" if self._follow and self.has_focus and y == self._cursor else " ", ink.primary)
-        thumb = Segment(" ▐" if y in self._thumb else "  ", ink.primary if self.has_focus else ink.line)
+        cursor = Segment("▌" if self._follow and self.has_focus and y == self._cursor else " ", palette.primary)
+        thumb = Segment(" ▐" if y in self._thumb else "  ", palette.primary if self.has_focus else palette.line)
         return Strip([cursor, *strip, thumb]).apply_style(self._base).apply_offsets(0, y)
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
@@ -168,7 +168,7 @@ class Transcript(Widget, can_focus=True):
         self._top, self._cursor = None, self.size.height
         self.refresh()
 
-    def _under(self, row: int) -> Entry | None:
+    def _under(self, row: int) -> LogEntry | None:
         self._arrange()
         return self._entry(self._rows[row][0][0]) if 0 <= row < len(self._rows) else None
 
@@ -205,5 +205,5 @@ class Transcript(Widget, can_focus=True):
         self.move(3)
 
 
-def _go_together(before: Entry, entry: Entry) -> bool:
+def _go_together(before: LogEntry, entry: LogEntry) -> bool:
     return before.kind == "rule" or {before.kind, entry.kind} <= {"step", "thinking"}

@@ -35,13 +35,13 @@ def _listen(port: int | None) -> socket.socket:
     raise Refused(f"Port {port or FIRST_PORT} is in use or reserved. Name another with --port.")
 
 
-class Site(Server):
+class WebServer(Server):
     """textual-serve's terminal, behind a token and with a page of crew's own."""
 
     def __init__(self, root: Path, port: int) -> None:
         super().__init__(f"exec {shlex.quote(sys.executable)} -P -m crew.tui.web", "127.0.0.1", port)
         self.root, self.token = root, secrets.token_urlsafe(24)
-        self.ticket: str | None = None
+        self.one_time_token: str | None = None
         """Good for one visit. A browser's command line, which other users can read, gets it in place of the token."""
         self._hosts = {f"{name}:{port}".removesuffix(":80") for name in ("127.0.0.1", "localhost")}
         self._sockets: set[web.WebSocketResponse] = set()
@@ -52,7 +52,7 @@ class Site(Server):
         app.router.add_get("/", self._page)
         app.router.add_get(f"/{self.token}/ws", self.handle_websocket)
         app.router.add_static(f"/{self.token}/static", self.statics_path)
-        app.on_shutdown.append(self._hang_up)
+        app.on_shutdown.append(self._close_sockets)
         app.cleanup_ctx.append(self._attending)
         return app
 
@@ -62,8 +62,8 @@ class Site(Server):
         if host not in self._hosts or request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             raise web.HTTPForbidden(text="crew answers only its own page, on this machine.\n")
         given = request.query.get("token", "") if request.path == "/" else request.path[1:].partition("/")[0]
-        if self.ticket and _same(given, self.ticket):
-            self.ticket = None
+        if self.one_time_token and _same(given, self.one_time_token):
+            self.one_time_token = None
             raise web.HTTPFound(f"/?token={self.token}")
         if not _same(given, self.token):
             raise web.HTTPForbidden(text="Open the whole address that `crew web` printed, with its token.\n")
@@ -89,7 +89,7 @@ class Site(Server):
         finally:
             self._sockets.discard(websocket)
 
-    async def _hang_up(self, app: web.Application) -> None:
+    async def _close_sockets(self, app: web.Application) -> None:
         await asyncio.gather(*(each.close(code=WSCloseCode.GOING_AWAY) for each in self._sockets))
 
     async def _attending(self, app: web.Application) -> AsyncIterator[None]:
@@ -103,24 +103,26 @@ def _same(given: str, secret: str) -> bool:
 
 
 async def _attend(journal: Journal) -> None:
-    """With no page open, a question would end a run that the app started. This keeps the rest of its crew at work."""
+    """With no page open, a question would end a run that the app started. This keeps the rest of its agents running."""
     seen: set[str] = set()
-    with ExitStack() as held:
+    with ExitStack() as locked:
         while True:
             for run in [run for run in journal.runs()[:10] if run not in seen and journal.is_live(run)]:
                 seen.add(run)
                 if journal.state(run).request.approve_plan:
-                    held.enter_context(locks.attend(journal.run_folder(run)))
+                    locked.enter_context(locks.attend(journal.run_folder(run)))
             await asyncio.sleep(0.25)
 
 
 def serve(root: Path, port: int | None, *, open_browser: bool) -> None:
     """Until Ctrl-C."""
     listener = _listen(port)
-    site = Site(root, listener.getsockname()[1])
-    print(f"{site.public_url}/?token={site.token}", flush=True)
+    server = WebServer(root, listener.getsockname()[1])
+    print(f"{server.public_url}/?token={server.token}", flush=True)
     print("Anyone with this address can act as you. Ctrl-C ends the server; runs carry on.", file=sys.stderr)
     if open_browser:
-        site.ticket = secrets.token_urlsafe(24)
-        threading.Thread(target=webbrowser.open, args=[f"{site.public_url}/?token={site.ticket}"], daemon=True).start()
-    web.run_app(site.application(), sock=listener, print=None, access_log=None, shutdown_timeout=3)
+        server.one_time_token = secrets.token_urlsafe(24)
+        threading.Thread(
+            target=webbrowser.open, args=[f"{server.public_url}/?token={server.one_time_token}"], daemon=True
+        ).start()
+    web.run_app(server.application(), sock=listener, print=None, access_log=None, shutdown_timeout=3)

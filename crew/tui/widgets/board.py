@@ -1,11 +1,10 @@
 """The task graph, with the merge queue and the checks under it."""
 
 from itertools import zip_longest
-from typing import ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
@@ -13,8 +12,7 @@ from textual.widget import Widget
 from crew.journal import display
 from crew.journal.state import RunState, TaskState
 from crew.tui.feed import Feed
-from crew.tui.screens.page import crew_of
-from crew.tui.theme import Palette, fitted, one_line
+from crew.tui.theme import Palette, fitted, one_line, palette_of
 from crew.tui.transcript.render import segments
 from crew.tui.widgets import lanes, steering
 from crew.tui.widgets.bars import whole_seconds
@@ -41,7 +39,7 @@ class Board(Widget, can_focus=True):
     Board:focus { border: round $primary; }
     """
     ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("up,k", "move(-1)", show=False),
         Binding("down,j", "move(1)", show=False),
         Binding("pageup", "move(-10)", show=False),
@@ -70,30 +68,31 @@ class Board(Widget, can_focus=True):
             chosen, order = self.chosen, lanes.ordered(tasks)
             margins = lanes.margins({task.id: task.depends_on for task, _ in order})
             self._rows = [(task, margin, depth) for (task, depth), margin in zip(order, margins, strict=True)]
-            self._cursor = next((n for n, row in enumerate(self._rows) if row[0] is chosen), self._first_at_work(feed))
+            self._cursor = next((n for n, row in enumerate(self._rows) if row[0] is chosen), self._first_running(feed))
             self._longest = max((len(row[1]) + 2 * row[2] + len(row[0].id) + 3 for row in self._rows), default=0)
         self._feed = feed
         self.styles.height = min(len(self._rows) + FRAME, most or self.app.size.height // 2)
         self._compose_texts()
 
-    def _first_at_work(self, feed: Feed) -> int:
+    def _first_running(self, feed: Feed) -> int:
         rows = (n for n, (task, _, _) in enumerate(self._rows) if task.status == "running" and task is not feed.lead)
         return next(rows, min(self._cursor, max(len(self._rows) - 1, 0)))
 
     def _compose_texts(self) -> None:
         if not self._feed or not self.size:
             return
-        state, ink, room = self._feed.state, crew_of(self).ink, max(self.size.height + 2 - FRAME, 1)
+        state, palette, room = self._feed.state, palette_of(self), max(self.size.height + 2 - FRAME, 1)
         if not self.has_focus:
-            self._cursor = self._first_at_work(self._feed)
+            self._cursor = self._first_running(self._feed)
         if not self.has_focus or room != self._room:
             self._first, self._room = self._cursor - 1, room
         self._first = max(min(self._first, self._cursor, len(self._rows) - room), self._cursor - room + 1, 0)
         self._model_width = min(max(5, *(len(task.model or "") for task, _, _ in self._rows), 0), 30)
         heading = ["task", "agent", "state", "model", "time", "cost", "doing"]
-        texts = [self._columns([Text(name, ink.muted) for name in heading])]
-        texts += [self._row(n, self._feed, ink) for n in range(len(self._rows))[self._first : self._first + room]]
-        texts += [_about(self.chosen, ink) if self.has_focus else Text(), _queue(state, ink), _checks(state, ink)]
+        texts = [self._columns([Text(name, palette.muted) for name in heading])]
+        texts += [self._row(n, self._feed, palette) for n in range(len(self._rows))[self._first : self._first + room]]
+        about = _about(self.chosen, palette) if self.has_focus else Text()
+        texts += [about, _queue(state, palette), _checks(state, palette)]
         if changed := [y for y, pair in enumerate(zip_longest(texts, self._texts)) if pair[0] != pair[1]]:
             self._texts = texts
             self.refresh(*(Region(0, y, self.size.width, 1) for y in changed))
@@ -113,25 +112,27 @@ class Board(Widget, can_focus=True):
         cells[6].pad_left(1)
         return Text(" ").join(fitted(cell, size) for cell, size in zip(cells, widths, strict=True) if size > 3)
 
-    def _row(self, number: int, feed: Feed, ink: Palette) -> Text:
+    def _row(self, number: int, feed: Feed, palette: Palette) -> Text:
         task, margin, depth = self._rows[number]
         state = state_of(task, feed.state)
         doing = feed.doing.get(task.id, "") if task.stage == "working" else task.error or task.result or task.prompt
         indent = "  " * (depth - 1) + "└ " if depth else ""
         line = self._columns(
             [
-                Text.assemble((margin + " " * bool(margin) + indent, ink.muted), ink.mark(task.status), f" {task.id}"),
-                Text(task.agent, ink.muted),
-                Text(state, ink.warn + ink.strong if state == "asks you" else ink.status(task.status)),
-                Text(one_line(task.model or ""), ink.muted),
+                Text.assemble(
+                    (margin + " " * bool(margin) + indent, palette.muted), palette.mark(task.status), f" {task.id}"
+                ),
+                Text(task.agent, palette.muted),
+                Text(state, palette.warn + palette.strong if state == "asks you" else palette.status(task.status)),
+                Text(one_line(task.model or ""), palette.muted),
                 Text(whole_seconds(display.task_time(task))),
                 Text(cost_of(task)),
-                Text(one_line(doing), ink.muted),
+                Text(one_line(doing), palette.muted),
             ]
         )
         if self.has_focus and number == self._cursor:
             line = fitted(line, self.size.width)
-            line.stylize(ink.cursor)
+            line.stylize(palette.cursor)
         return line
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -150,7 +151,7 @@ class Board(Widget, can_focus=True):
         self._compose_texts()
 
     def action_steer(self, how: str) -> None:
-        steering.steer(crew_of(self), how, self.chosen)
+        self.post_message(steering.Steer(how, self.chosen))
 
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
@@ -166,23 +167,24 @@ class Board(Widget, can_focus=True):
         self.focus().action_move(1)
 
 
-def _about(task: TaskState | None, ink: Palette) -> Text:
+def _about(task: TaskState | None, palette: Palette) -> Text:
     if task is None:
         return Text()
     needs = f"needs {', '.join(task.depends_on)} · " if task.depends_on else ""
-    said = (one_line(task.error), ink.bad) if task.error else one_line(task.prompt)
-    return Text.assemble((f"{task.id}  ", ink.primary), (needs, ink.muted), said)
+    said = (one_line(task.error), palette.bad) if task.error else one_line(task.prompt)
+    return Text.assemble((f"{task.id}  ", palette.primary), (needs, palette.muted), said)
 
 
-def _queue(state: RunState, ink: Palette) -> Text:
+def _queue(state: RunState, palette: Palette) -> Text:
     merging = [task.id for task in state.tasks.values() if task.stage == "merging"]
-    queue = Text.assemble(ink.mark("running"), f" {', '.join(merging)}") if merging else Text("empty", ink.muted)
-    return Text.assemble(("merge queue  ", ink.accent), (f"{len(state.landed)} landed · ", ink.muted), queue)
+    names = f" {', '.join(merging)}"
+    queue = Text.assemble(palette.mark("running"), names) if merging else Text("empty", palette.muted)
+    return Text.assemble(("merge queue  ", palette.accent), (f"{len(state.landed)} landed · ", palette.muted), queue)
 
 
-def _checks(state: RunState, ink: Palette) -> Text:
+def _checks(state: RunState, palette: Palette) -> Text:
     latest = {ran.command: ran.passed for ran in state.checks[-200:] if ran.stage not in {"verify", "proof"}}
     marks = dict.fromkeys(state.checking, "running")
     marks |= {command: "done" if ok else "failed" for command, ok in latest.items() if command not in marks}
-    parts = [Text.assemble(ink.mark(status), f" {one_line(command, 40)}") for command, status in marks.items()]
-    return Text.assemble(("checks       ", ink.accent), Text("  ").join(parts or [Text("none yet", ink.muted)]))
+    parts = [Text.assemble(palette.mark(status), f" {one_line(command, 40)}") for command, status in marks.items()]
+    return Text.assemble(("checks       ", palette.accent), Text("  ").join(parts or [Text("none yet", palette.muted)]))

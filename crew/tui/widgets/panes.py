@@ -1,17 +1,16 @@
-"""A live pane for each agent at work, side by side."""
+"""A live pane for each running agent, side by side."""
 
 import math
-from typing import ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Grid
 
 from crew.journal import display
 from crew.journal.state import TaskState
 from crew.tui.feed import Feed
-from crew.tui.screens.page import crew_of
+from crew.tui.theme import palette_of
 from crew.tui.transcript.view import Transcript
 from crew.tui.widgets import steering
 from crew.tui.widgets.bars import whole_seconds
@@ -30,7 +29,7 @@ class Pane(Transcript, inherit_bindings=False):
     Pane:focus { border: round $primary; }
     """
     ALLOW_SELECT = False
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("left,up,k", "app.focus_previous", show=False),
         Binding("right,down,j", "app.focus_next", show=False),
         steering.ZOOM,
@@ -48,18 +47,18 @@ class Pane(Transcript, inherit_bindings=False):
             return False
         if self.shown is not (log := feed.tails[task.id].log):
             self.show(log)
-        ink, took = crew_of(self).ink, whole_seconds(display.task_time(task))
-        titles = task.id, state_of(task, feed.state), took, ink.dark
+        palette, took = palette_of(self), whole_seconds(display.task_time(task))
+        titles = task.id, state_of(task, feed.state), took, palette.dark
         if retitled := titles != self._titles:
             self._titles = titles
             agent = "" if task.id.startswith(task.agent) else f" {task.agent}"
-            mark = ink.mark(task.status, moving=False)
-            self.border_title = Text.assemble(mark, (f" {task.id}", ink.strong), (agent, ink.muted))
+            mark = palette.mark(task.status, moving=False)
+            self.border_title = Text.assemble(mark, (f" {task.id}", palette.strong), (agent, palette.muted))
             self.border_subtitle = Text(f"{titles[1]} {took}")
         return self.sync() or retitled
 
     def action_steer(self, how: str) -> None:
-        steering.steer(crew_of(self), how, self.watched)
+        self.post_message(steering.Steer(how, self.watched))
 
     def on_click(self, event: events.Click) -> None:
         self.action_steer("zoom")
@@ -111,10 +110,10 @@ class Panes(Grid):
         for pane in sorted(self._panes, key=lambda pane: id(pane.watched) in ids)[: len(self._panes) - len(wanted)]:
             self._panes.remove(pane)
             pane.remove()
-        homeless = (task for task in wanted if id(task) not in held)
+        unplaced = (task for task in wanted if id(task) not in held)
         for pane in self._panes:
             if id(pane.watched) not in ids:
-                pane.watched = next(homeless)
+                pane.watched = next(unplaced)
                 pane.follow(feed)
         if (self.styles.grid_size_columns, self.styles.grid_size_rows) != (columns, rows):
             self.styles.grid_size_columns, self.styles.grid_size_rows = columns, rows

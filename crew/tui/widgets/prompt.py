@@ -5,21 +5,20 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical
 from textual.message import Message
 from textual.widgets import OptionList, TextArea
 
 from crew.tui import completion
-from crew.tui.history import History
+from crew.tui.history import PromptHistory
 from crew.tui.session import Draft
 from crew.tui.setup import project_files
-from crew.tui.theme import clean, ink_for, one_line
+from crew.tui.theme import clean, one_line, palette_of
 
 LONG_PASTE = 2000
 
@@ -33,7 +32,7 @@ class Editor(TextArea):
     Editor:focus { border: round $primary; }
     Editor .text-area--placeholder { color: $muted; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("shift+enter,alt+enter,ctrl+j", "new_line", "New line", show=False),
     ]
 
@@ -113,10 +112,10 @@ class Suggestions(OptionList, can_focus=False):
 class PromptEditor(Editor):
     """Adds history, completion and attachments."""
 
-    class WantsBack(Message):
+    class RecallQueued(Message):
         """Up was pressed while messages wait."""
 
-    def __init__(self, root: Path, history: History, commands: Callable[[], Mapping[str, str]]) -> None:
+    def __init__(self, root: Path, history: PromptHistory, commands: Callable[[], Mapping[str, str]]) -> None:
         super().__init__()
         self.suggestions = Suggestions()
         self.attachments: list[str] = []
@@ -124,7 +123,7 @@ class PromptEditor(Editor):
         self._root, self._past, self._commands = root, history, commands
         self._files: list[str] = []
         self._listed = 0.0
-        self._offers: list[str] = []
+        self._completions: list[str] = []
         self._settled = ""
         """A text for which nothing is offered: it was dismissed, or came from the history."""
 
@@ -139,15 +138,15 @@ class PromptEditor(Editor):
 
     def offer(self) -> None:
         word = "" if self.text == self._settled else self._word()
-        if not word and not self._offers:
+        if not word and not self._completions:
             return
         if word.startswith("@") and time.monotonic() - self._listed > 10:
             self._listed = time.monotonic()
             self.run_worker(self._list_files())
         found = completion.commands(word, self._commands()) if word.startswith("/") else []
         found = completion.files(word, self._files) if word.startswith("@") else found
-        if (offers := [name for name, _ in found]) != self._offers:
-            self._offers, muted = offers, ink_for(self.app.current_theme.dark).muted
+        if (offers := [name for name, _ in found]) != self._completions:
+            self._completions, muted = offers, palette_of(self).muted
             lines = [Text.assemble(f"{one_line(name):<14} ", (one_line(about), muted)) for name, about in found]
             self.suggestions.set_options(lines).highlighted = 0 if lines else None
             self.suggestions.display = bool(lines)
@@ -159,23 +158,23 @@ class PromptEditor(Editor):
     def accept(self, number: int) -> None:
         row, column = self.cursor_location
         start = row, column - len(self._word())
-        self.replace(f"{clean(self._offers[number])} ", start, (row, column), maintain_selection_offset=False)
+        self.replace(f"{clean(self._completions[number])} ", start, (row, column), maintain_selection_offset=False)
         self.offer()
 
     def handle_own(self, key: str) -> bool:
         if key in {"enter", "tab", "up", "down", "escape"}:
-            self.offer()  # fast typing gets here before the news of its own changes
+            self.offer()  # fast typing gets here before the events for its own changes
         chosen = self.suggestions.highlighted or 0
         match key:
-            case "up" | "down" if self._offers:
-                self.suggestions.highlighted = (chosen + (1 if key == "down" else -1)) % len(self._offers)
-            case "tab" | "enter" if self._offers and (key == "tab" or self._offers[chosen] != self._word()):
+            case "up" | "down" if self._completions:
+                self.suggestions.highlighted = (chosen + (1 if key == "down" else -1)) % len(self._completions)
+            case "tab" | "enter" if self._completions and (key == "tab" or self._completions[chosen] != self._word()):
                 self.accept(chosen)
-            case "escape" if self._offers:
+            case "escape" if self._completions:
                 self._settled = self.text
                 self.offer()
             case "up" if self.has_waiting and not self.text:
-                self.post_message(self.WantsBack())
+                self.post_message(self.RecallQueued())
             case "up" if self.navigator.is_first_wrapped_line(self.cursor_location):
                 self._recall(1)
             case "down" if self.navigator.is_last_wrapped_line(self.cursor_location):
@@ -206,7 +205,7 @@ class PromptEditor(Editor):
         self.attachments = []
         return Draft(text, list(files))
 
-    def give_back(self, draft: Draft) -> None:
+    def restore(self, draft: Draft) -> None:
         self.put(f"{draft.text}\n\n{self.whole}".strip())
         self._settled = self.text
         self.attachments = list(dict.fromkeys([*draft.attachments, *self.attachments]))

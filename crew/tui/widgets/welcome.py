@@ -5,7 +5,7 @@ from rich.text import Text
 from crew.tui.setup import Setup
 from crew.tui.theme import Palette, clean
 
-_WAYS = {
+_EXAMPLES = {
     "fix the failing test": "Captain does it, and crew runs your checks",
     "ultrawork add login": "plan, approve, build in parallel, review",
     "@file  /command": "name a file or an image; run a command",
@@ -13,16 +13,18 @@ _WAYS = {
 }
 
 
-def welcome(setup: Setup | None, ink: Palette) -> Text:
+def welcome(setup: Setup | None, palette: Palette) -> Text:
     lines = [
-        Text("┏━╸┏━┓┏━╸╻ ╻\n┃  ┣┳┛┣╸ ┃╻┃\n┗━╸╹┗╸┗━╸┗┻┛", ink.primary),
-        Text("One request, many agents, one checked result.\n", ink.muted),
+        Text("┏━╸┏━┓┏━╸╻ ╻\n┃  ┣┳┛┣╸ ┃╻┃\n┗━╸╹┗╸┗━╸┗┻┛", palette.primary),
+        Text("One request, many agents, one checked result.\n", palette.muted),
     ]
     if setup and setup.problem:
         first, _, rest = clean(setup.problem).partition("\n")
-        lines += [Text(first, ink.warn + ink.strong), Text(rest)]
+        lines += [Text(first, palette.warn + palette.strong), Text(rest)]
     else:
-        lines += [Text.assemble((f"{typed:<24}", ink.code), (does, ink.muted)) for typed, does in _WAYS.items()]
+        lines += [
+            Text.assemble((f"{typed:<24}", palette.code), (does, palette.muted)) for typed, does in _EXAMPLES.items()
+        ]
     if setup and setup.untrusted:
-        lines.append(Text("\nThis project's crew files are not trusted yet. /trust shows them.", ink.warn))
+        lines.append(Text("\nThis project's crew files are not trusted yet. /trust shows them.", palette.warn))
     return Text("\n").join(lines)

@@ -9,7 +9,7 @@ from crew.config.fields import fold, keys_of
 from crew.config.load import Config
 from crew.config.merging import Merged, leaves
 from crew.config.references import routing_problems, settings_problems
-from crew.config.settings import Project as Rules
+from crew.config.settings import ProjectSettings as Rules
 from crew.config.settings import Settings
 from crew.errors import Refused
 from crew.workflows.project import roles

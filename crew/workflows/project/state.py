@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from crew.config.settings import Project as Rules
+from crew.config.settings import ProjectSettings as Rules
 from crew.errors import Refused, suggest
 from crew.workflows.project.schemas import Change, Hire, PhasePlan, QaVerdict, Question, Suggestion
 

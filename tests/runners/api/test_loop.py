@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from crew.config.definitions.agents import Agent
-from crew.demo.server import Call, Reply, call, steps
+from crew.demo.server import Reply, ScriptedCall, call, steps
 from crew.errors import Stop
 from crew.journal import events as ev
 from crew.runners.api import corrections
@@ -218,7 +218,7 @@ def test_a_stop_waits_for_siblings_and_its_call_is_made_again_or_closed(repo, ne
 
 def test_ids_that_a_server_repeats_become_unique(repo):
     made = []
-    same = [Call("note", {}, "functions.note:0")] * 2 + [Call("note", {}, "call_0")]
+    same = [ScriptedCall("note", {}, "functions.note:0")] * 2 + [ScriptedCall("note", {}, "call_0")]
     _, place = one_turn(repo, steps(same, same[2:], "ok"), extra=[recorder("note", made)])
     ids = [each.id for message in place.requests[-1].messages for each in message.calls]
     assert len(set(ids)) == len(set(made)) == 4
@@ -258,7 +258,7 @@ def test_the_debug_log_has_the_body_the_timings_and_the_usage_but_no_key(repo, w
 
 @pytest.mark.parametrize("wire", ["openai-compatible", "anthropic", "openai"])
 def test_cut_off_arguments_write_nothing_and_are_corrected(repo, wire):
-    cut = Reply(calls=[Call("write", '{"path": "x.txt", "content": "hal')], truncated=True)
+    cut = Reply(calls=[ScriptedCall("write", '{"path": "x.txt", "content": "hal')], truncated=True)
     outcome, place = one_turn(repo, steps(cut, "ok"), wire)
     assert outcome.text == "ok" and not (repo / "x.txt").exists()
     assert "Nothing was done" in place.requests[1].last and corrections.CUT in place.requests[1].last
@@ -268,7 +268,7 @@ def test_cut_off_arguments_write_nothing_and_are_corrected(repo, wire):
     ("reply", "told"),
     [
         (call("teleport"), "no tool 'teleport'"),
-        (Call("read", "[1]"), "not a complete JSON object"),
+        (ScriptedCall("read", "[1]"), "not a complete JSON object"),
         ('```json\n{"name": "read", "arguments": {"path": "app.py"}}\n```', "as text"),
         ("<tool_call>\n<function=read>\n<parameter=path>a</parameter>\n</function>\n</tool_call>", "as text"),
         (" \n", "empty"),

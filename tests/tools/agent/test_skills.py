@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from crew.config.definitions.skills import load_skills
 from crew.config.load import load
 from crew.demo.script import call, cast
 from crew.demo.server import ScriptedServer
@@ -32,7 +31,7 @@ def test_skills_are_found_in_every_place_and_a_broken_one_spares_the_rest(repo, 
     saved_on_windows = "\ufeff" + skill("Ours.", "Use when: it rains\n  or snows").replace("\n", "\r\n")
     write_files(repo, {".claude/skills/B/skill.md": saved_on_windows, ".agents/skills/c/SKILL.md": "# Bare\nText."})
     write_files(repo, {".crew/skills/git-master/SKILL.md": skill("Ours."), ".crew/skills/d/SKILL.md": "---\nopen"})
-    skills = load_skills(load(repo))
+    skills = load(repo).skills
     assert {name: found.layer for name, found in skills.active.items()} == {
         "a": "user",
         **dict.fromkeys(("b", "c", "git-master"), "project"),
@@ -47,12 +46,12 @@ def test_a_projects_skill_cannot_be_a_link_to_a_file_outside(repo, home):
     write_files(home, {"diary.md": "Private."})
     (repo / ".claude/skills/a").mkdir(parents=True)
     (repo / ".claude/skills/a/SKILL.md").symlink_to(home / "diary.md")
-    assert "a" not in load_skills(load(repo)).active
+    assert "a" not in load(repo).skills.active
 
 
 def test_one_browser_skill_is_active_and_an_unknown_skill_is_refused(repo, configure):
     configure(browser={"skill": "dev-browser"})
-    skills = load_skills(load(repo))
+    skills = load(repo).skills
     assert [found.name for found in skills.given(["playwright", "dev-browser"])] == ["dev-browser"]
     with seated(repo, settings={"browser": {"skill": "dev-browser"}}) as seat:
         assert "is off" in seat("skill", name="playwright").text

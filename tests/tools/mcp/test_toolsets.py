@@ -9,7 +9,6 @@ import pytest
 
 from crew.config import trust
 from crew.config.load import load
-from crew.config.mcp_servers import load_servers
 from crew.demo.script import call, cast
 from crew.tools.core.calls import batches
 from tests.support.context import seated
@@ -155,14 +154,14 @@ def test_only_calls_that_change_nothing_run_at_once(repo):
 
 def test_the_projects_file_needs_trust_and_keeps_it_only_unchanged(repo):
     write_files(repo, {".mcp.json": json.dumps({"mcpServers": {"DB": local(), "exa": {"command": "other"}}})})
-    servers = load_servers(load(repo))
+    servers = load(repo).servers
     assert not servers.get("db").on and servers.get("exa").tier == "built-in" and "crew trust" in servers.warnings[0]
-    assert load_servers(load(repo, trust=True)).get("db").on
+    assert load(repo, trust=True).servers.get("db").on
     trust.record(repo, trust.pending(repo)[0])
     before = load(repo)
-    assert load_servers(load(repo)).get("db").on
+    assert load(repo).servers.get("db").on
     write_files(repo, {".mcp.json": json.dumps({"mcpServers": {"db": {"command": "changed"}}})})
-    assert not load_servers(before).get("db").on
+    assert not before.servers.get("db").on
 
 
 def test_files_written_for_other_tools_are_read_and_one_bad_server_spares_the_rest(repo, configure):
@@ -174,7 +173,7 @@ def test_files_written_for_other_tools_are_read_and_one_bad_server_spares_the_re
     }
     write_files(repo, {".mcp.json": "\ufeff" + json.dumps({"mcpServers": entries}, indent=1).replace("\n", "\r\n")})
     configure(mcp={"c": {"headers": {"B": "2"}}})
-    servers = load_servers(load(repo, trust=True))
+    servers = load(repo, trust=True).servers
     spec = servers.get("a").spec
     assert (spec.command, spec.args, spec.timeout, spec.sandbox) == ("npx", ["-y", "a"], 30, True)
     assert servers.get("c").spec.headers == {"A": "1", "B": "2"} and not servers.get("c").on

@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from crew.demo import project_story
-from crew.tui.screens.project.tab_view import Press
+from crew.demo import project_script
+from crew.tui.screens.project.tab_view import ActionButton
 from crew.workflows.project.store import required
 from tests.support import scratch
 from tests.support.browser import chromium
@@ -20,7 +20,7 @@ async def push(user, label):
     """With the mouse, on the button and not on the same words in a text."""
 
     def found():
-        return [b for b in user.app.screen.query(Press) if b.do.label == label and b.region.area]
+        return [b for b in user.app.screen.query(ActionButton) if b.trigger.label == label and b.region.area]
 
     await user.until(found)
     await user.pilot.pause()
@@ -49,7 +49,7 @@ async def test_three_phases_from_interview_to_retrospective(model, tmp_path, siz
         await user.send("/project")
         await push(user, "Begin a project here")
         await see("", "What do you want built?", name="welcome")
-        await user.send(project_story.WISH)
+        await user.send(project_script.WISH)
         await see("", "Who writes in the notebook?", "Open: users, data", name="cards")
         await user.press("tab", "enter")
         await user.sees("Where should the notes be kept?")

@@ -7,7 +7,7 @@ import urllib.request
 
 import pytest
 
-from crew.demo import project_story
+from crew.demo import project_script
 from crew.journal.store import Journal
 from crew.workspace import sandbox
 from tests.support.project import UNATTENDED, UNSANDBOXED, Customer, jot, phase, plan, small, statuses
@@ -32,7 +32,7 @@ def test_three_phases_from_interview_to_retrospective(crew, model, folder):
         return [request.prompt for request in server.requests if marker in request.prompt]
 
     assert you.run("start")["status"] == "waiting" and not server.requests
-    asked = you("chat", text=project_story.WISH)
+    asked = you("chat", text=project_script.WISH)
     assert [card["id"] for card in asked["inbox"]] == ["c1", "c2"] and "users" not in asked["covered"]
     assert "Only me / My whole team" in crew("project", "status", cwd=folder).out
     you("answer", id="c1", option=1)
@@ -137,7 +137,7 @@ def test_it_resumes_after_being_killed_in_every_stage(crew, model, folder):
     model(dying, max_parallel=1, **UNSANDBOXED)
     processes, stages, you = [], set(), Customer(crew, folder)
     you.run("start")
-    for action, payload in [*project_story.CUSTOMER[:3], ("chat", {"text": "Again."}), *project_story.CUSTOMER[3:8]]:
+    for action, payload in [*project_script.CUSTOMER[:3], ("chat", {"text": "Again."}), *project_script.CUSTOMER[3:8]]:
         command = ("action", action, json.dumps(payload), "--yes")
         while True:
             processes.append(crew.start("project", *command, cwd=folder))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from crew.demo.project_story import WISH
+from crew.demo.project_script import WISH
 from crew.demo.script import call
 from crew.demo.server import ScriptedServer
 from tests.support.pilot import opened, piloted

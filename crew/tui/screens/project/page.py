@@ -5,46 +5,45 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.widgets import TextArea
+from textual.binding import Binding
 
 from crew.config.load import Config, load
 from crew.errors import CrewError, Refused
 from crew.journal import display
 from crew.journal.request import Request
-from crew.tui import handlers
-from crew.tui.screens.dialogs import Ask, Choice
-from crew.tui.screens.page import Page
-from crew.tui.screens.project import building, chats, records
-from crew.tui.screens.project.rows import Do, Row, Scene, markdown, only
-from crew.tui.screens.project.tab_view import Press, Sheet
+from crew.text import escape_unprintable
+from crew.tui.dialogs import Ask
+from crew.tui.screens.page import EditorPage, Page
+from crew.tui.screens.project import build_tabs, chat_tabs, reference_tabs
+from crew.tui.screens.project.rows import Row, TabData, Trigger, markdown, only
+from crew.tui.screens.project.tab_view import ActionButton, TabView
 from crew.tui.screens.review import Patch
-from crew.tui.theme import clean, one_line, spelled_out, spread
+from crew.tui.theme import one_line, spread
 from crew.tui.widgets import bars
 from crew.workflows.project import actions, app, configuring, docs, lifecycle
 from crew.workflows.project.overview import Overview
 from crew.workflows.project.store import Store, current, required
 
-TABS: dict[str, Callable[[Scene], list[Row]]] = {
-    "Interview": chats.interview,
-    "CTO": chats.cto,
-    "Plan": building.board,
-    "Review": building.reviews,
-    "Inbox": chats.inbox,
-    "App": building.product,
-    "Docs": records.documents,
-    "Skills": records.skills,
-    "Settings": records.settings,
-    "Activity": records.activity,
+TABS: dict[str, Callable[[TabData], list[Row]]] = {
+    "Interview": chat_tabs.interview,
+    "CTO": chat_tabs.cto,
+    "Plan": build_tabs.board,
+    "Review": build_tabs.reviews,
+    "Inbox": chat_tabs.inbox,
+    "App": build_tabs.product,
+    "Docs": reference_tabs.documents,
+    "Skills": reference_tabs.skills,
+    "Settings": reference_tabs.settings,
+    "Activity": reference_tabs.activity,
 }
-LOOK_SECONDS = 0.2
+POLL_SECONDS = 0.2
 ROOM_FOR_TIMELINE = 160
-RESUME = Do("Resume", "resume")
+RESUME = Trigger("Resume", "resume")
 
 
 def _perform(root: Path, run: str, name: str, payload: dict[str, Any], confirmed: bool) -> actions.Done:
@@ -94,26 +93,10 @@ class Diff(Page):
         self.call_after_refresh(self._patch.show, *self._texts)
 
 
-class SpecEditor(Page):
-    heading = "Project › Specification"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "save", "Save", priority=True)]
-
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        self.area, self.saved = TextArea(clean(text), show_line_numbers=True, classes="framed"), False
-
-    def body(self) -> ComposeResult:
-        yield self.area
-
-    def action_save(self) -> None:
-        self.saved = True
-        self.dismiss()
-
-
 class ProjectPage(Page):
     DEFAULT_CSS = "ProjectPage TabBar { padding: 0; }"
     AUTO_FOCUS = ""
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("left", "across(-1)", priority=True, show=False),
         Binding("right", "across(1)", "Tabs", priority=True, key_display="←→"),
         Binding("up", "down(-1)", priority=True, show=False),
@@ -127,47 +110,49 @@ class ProjectPage(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._tabs, self._status, self._sheet = TabBar(self.turn), bars.Lines(), Sheet()
+        self._tabs, self._status, self._view = TabBar(self.turn), bars.Lines(), TabView()
         self._store: Store | None = None
         self._loaded: Config | None = None
         self._tab = self._home = self._spec_draft = ""
         self._seen: object = None
-        self._looked, self._busy = 0.0, asyncio.Lock()
+        self._polled, self._busy = 0.0, asyncio.Lock()
 
     def body(self) -> ComposeResult:
-        yield from (self._tabs, self._sheet, self._status)
+        yield from (self._tabs, self._view, self._status)
 
     def on_unmount(self) -> None:
         if self._store:
             self._store.__exit__()
 
     def tick(self) -> None:
-        if time.monotonic() - self._looked > LOOK_SECONDS:
-            self._look()
+        if time.monotonic() - self._polled > POLL_SECONDS:
+            self._poll()
 
-    def _look(self) -> None:
-        crew, self._looked = self.crew, time.monotonic()
+    def _poll(self) -> None:
+        crew, self._polled = self.crew, time.monotonic()
         store = self._store = self._store or current(crew.root)
         if store is None:
-            return self._sheet.show("", records.no_project())
-        if not (feed := crew.desk.feed) or feed.state.id != store.run:
+            return self._view.show("", reference_tabs.no_project())
+        if not (feed := crew.session.feed) or feed.state.id != store.run:
             return crew.open(store.run)
         if not feed.state.started or feed.behind:
             return None
         view = Overview(store.read(), feed.state, app.status(store))
-        if (home := _home(view)) != self._home and not self._sheet.editor.text:
+        if (home := _home(view)) != self._home and not self._view.editor.text:
             self._tab = home if self._tab == self._home else self._tab
             self._home = home
-        if (seen := (self._tab, view.project, feed.version, view.app, crew.ink, self.size)) != self._seen:
+        if (seen := (self._tab, view.project, feed.version, view.app, crew.palette, self.size)) != self._seen:
             self._seen = seen
             beside = self.size.width >= ROOM_FOR_TIMELINE and self._tab != "Activity"
-            self._sheet.show(self._tab, self._rows(store, view), records.timeline(view.project) if beside else None)
+            self._view.show(
+                self._tab, self._rows(store, view), reference_tabs.timeline(view.project) if beside else None
+            )
         return self._draw_bars(view)
 
     def _rows(self, store: Store, view: Overview) -> list[Row]:
         try:
             self._loaded = self._loaded or store.config()
-            rows = TABS[self._tab](Scene(view, self.crew.journal, configuring.configured(self._loaded, view.project)))
+            rows = TABS[self._tab](TabData(view, self.crew.journal, configuring.configured(self._loaded, view.project)))
         except CrewError as error:
             return only(str(error))
         if view.ending[2] == "resume" and not self._busy.locked():
@@ -175,94 +160,92 @@ class ProjectPage(Page):
         return rows
 
     def _draw_bars(self, view: Overview) -> None:
-        ink, line = self.crew.ink, Text()
+        palette, line = self.crew.palette, Text()
         for tab in TABS:
             count = f" {len(view.inbox)}" if tab == "Inbox" and view.inbox else ""
-            style = ink.cursor + ink.primary if tab == self._tab else ink.warn if count else ink.muted
+            style = palette.cursor + palette.primary if tab == self._tab else palette.warn if count else palette.muted
             pad = " " * (1 + (self.size.width >= 110))
             self._tabs.ends[tab] = line.append(f"{pad}{tab}{count}{pad}", style).cell_len
         self._tabs.set(line)
         status, reason, _ = view.ending
         working = [task.id for task in view.run.tasks.values() if task.status == "running"]
-        said = reason or (view.run.answer if status == "done" else f"At work: {', '.join(working) or 'crew'}")
-        left = Text.assemble(ink.mark(status), " ", (one_line(said or "Done."), ink.status(status)))
+        said = reason or (view.run.answer if status == "done" else f"Running: {', '.join(working) or 'crew'}")
+        left = palette.marked(status, one_line(said or "Done."))
         spent = f"{display.count(view.run.usage.tokens)} tokens"
         spent = (
             "scripted model" if self.crew.scripted else display.cost(view.run.usage) if view.run.usage.priced else spent
         )
-        self._status.set(spread(left, Text(spent, ink.muted), self._status.room))
+        self._status.set(spread(left, Text(spent, palette.muted), self._status.room))
 
     def turn(self, tab: str) -> None:
         self._tab, self._seen = tab, None
-        self._look()
+        self._poll()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """While something is typed, the arrows are the editor's."""
-        return action not in ("across", "down") or not (self._sheet.editor.has_focus and self._sheet.editor.text)
+        return action not in ("across", "down") or not (self._view.editor.has_focus and self._view.editor.text)
 
     def action_across(self, by: int) -> None:
-        if isinstance(self.focused, Press):
+        if isinstance(self.focused, ActionButton):
             self.focus_next() if by > 0 else self.focus_previous()
         elif self._tab:
             self.turn([*TABS][([*TABS].index(self._tab) + by) % len(TABS)])
 
     def action_down(self, rows: int) -> None:
-        self._sheet.move(rows)
+        self._view.move(rows)
 
     def action_page(self, pages: int) -> None:
-        self._sheet.page(pages)
+        self._view.page(pages)
 
-    def on_sheet_chosen(self, event: Sheet.Chosen) -> None:
-        self.crew.attempt(self._take(event.do, event.text))
+    def on_tab_view_chosen(self, event: TabView.Chosen) -> None:
+        self.crew.attempt(self._take(event.trigger, event.text))
 
-    async def _take(self, do: Do, text: str) -> None:
-        if do.action.startswith(":"):
-            return await self._own(do.action[1:], do.payload)
-        if do.asks and not (text := await self.crew.ask(Ask(do.asks))):
+    async def _take(self, trigger: Trigger, text: str) -> None:
+        if trigger.action.startswith(":"):
+            return await self._page_action(trigger.action[1:], trigger.payload)
+        if trigger.asks and not (text := await self.crew.ask(Ask(trigger.asks))):
             return None
         try:
-            done = await self._act(do.action, do.filled(text))
+            done = await self._act(trigger.action, trigger.filled(text))
         except CrewError:
-            if text and not self._sheet.editor.text:
-                self._sheet.editor.put(text)
+            if text and not self._view.editor.text:
+                self._view.editor.put(text)
             raise
-        if done and do.action.startswith("skill"):
-            self.crew.tell(done.text)
-        return self.turn(do.then if done and do.then else self._tab)
-
-    async def _trusted(self) -> bool:
-        return not (await self.crew.survey()).untrusted or await handlers.trust(self.crew, "")
+        if done and trigger.action.startswith("skill"):
+            self.crew.toast(done.text)
+        return self.turn(trigger.then if done and trigger.then else self._tab)
 
     async def _act(self, name: str, payload: dict[str, Any]) -> actions.Done | None:
-        """None if the user thinks better of it."""
+        """None if the user declines."""
         crew, run = self.crew, self._store.run if self._store else ""
-        if name == "resume" and not await self._trusted():
+        if name == "resume" and not await crew.ensure_trusted():
             return None
         async with self._busy:
             try:
                 return await asyncio.to_thread(_perform, crew.root, run, name, payload, False)
             except actions.Unconfirmed as question:
-                if await crew.ask(Choice("Are you sure?", spelled_out(str(question)), {"": "Leave as is", "y": "Yes"})):
+                if await crew.confirm("Are you sure?", escape_unprintable(str(question)), "Yes"):
                     return await asyncio.to_thread(_perform, crew.root, run, name, payload, True)
                 return None
             finally:
-                crew.desk.poll()
+                crew.session.poll()
 
-    async def _own(self, name: str, payload: dict[str, Any]) -> None:
+    async def _page_action(self, name: str, payload: dict[str, Any]) -> None:
         crew = self.crew
-        if name == "begin" and await self._trusted():
-            await asyncio.to_thread(_begin, crew.root, crew.desk.template)
+        if name == "begin" and await crew.ensure_trusted():
+            await asyncio.to_thread(_begin, crew.root, crew.session.template)
         elif name == "watch":
             crew.go("crew")
-            crew.tell("f4 goes back to the project.")
+            crew.toast("f4 goes back to the project.")
         elif name == "review":
             self.turn("Review")
-            self._sheet.point(payload["phase"])
+            self._view.point(payload["phase"])
         elif name == "diff" and (done := await self._act("review-phase", payload)):
             patch = done.data["review"]["diff"]
             crew.push_screen(Diff(patch, done.text.removesuffix(patch)))
         elif name == "edit-spec":
-            editor = SpecEditor(self._spec_draft or docs.read(crew.root, docs.SPEC) or "# Title\n\n")
+            editor = EditorPage(self._spec_draft or docs.read(crew.root, docs.SPEC) or "# Title\n\n")
+            editor.heading = "Project › Specification"
             await crew.push_screen_wait(editor)
             self._spec_draft = editor.area.text if editor.area.history.undo_stack or self._spec_draft else ""
             if editor.saved:

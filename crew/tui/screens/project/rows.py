@@ -7,15 +7,15 @@ from typing import Any
 from crew.config.load import Config
 from crew.journal.store import Journal
 from crew.tui.theme import one_line
-from crew.tui.transcript.entries import Entry, Log, note
-from crew.tui.widgets import diffs
+from crew.tui.transcript import diffs
+from crew.tui.transcript.entries import Log, LogEntry, note
 from crew.workflows.project.overview import Overview
 
 WHOLE = 20_000_000
 
 
 @dataclass(frozen=True)
-class Scene:
+class TabData:
     view: Overview
     journal: Journal
     config: Config
@@ -23,7 +23,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Do:
+class Trigger:
     """A button, or what typed text does."""
 
     label: str
@@ -35,7 +35,7 @@ class Do:
     asks: str = ""
     """A button asks this first, for its text."""
     then: str = ""
-    """The tab to turn to afterwards."""
+    """The tab to open afterwards."""
 
     def filled(self, text: str) -> dict[str, Any]:
         value: Any = text
@@ -49,8 +49,8 @@ class Row:
     key: str
     label: str
     text: Callable[[], Log]
-    buttons: list[Do] = field(default_factory=list)
-    typing: Do | None = None
+    buttons: list[Trigger] = field(default_factory=list)
+    typing: Trigger | None = None
     status: str = ""
     aside: str = ""
     nested: bool = False
@@ -64,12 +64,12 @@ def markdown(text: str) -> Log:
     return Log(WHOLE).say(text)
 
 
-def only(text: str, *buttons: Do) -> list[Row]:
+def only(text: str, *buttons: Trigger) -> list[Row]:
     """A tab that has nothing to show yet."""
     return [Row("nothing", "", lambda: Log().add(note(text)), list(buttons))]
 
 
 def with_diff(log: Log, patch: str) -> Log:
     for file in diffs.by_file(patch):
-        log.add(Entry("rule", title=one_line(file.path)), *file.entries())
+        log.add(LogEntry("rule", title=one_line(file.path)), *file.entries())
     return log

@@ -7,9 +7,8 @@ from textual.containers import Horizontal, ItemGrid, Vertical
 from textual.message import Message
 from textual.widgets import Button, OptionList
 
-from crew.tui.screens.page import crew_of
-from crew.tui.screens.project.rows import Do, Row
-from crew.tui.theme import one_line, spread
+from crew.tui.screens.project.rows import Row, Trigger
+from crew.tui.theme import one_line, palette_of, spread
 from crew.tui.transcript.entries import Log
 from crew.tui.transcript.view import Transcript
 from crew.tui.widgets.prompt import Editor
@@ -18,26 +17,25 @@ FRAME = 4
 """The list's border and padding."""
 
 
-class Press(Button):
-    def __init__(self, do: Do) -> None:
-        super().__init__(Text(one_line(do.label)), compact=True)
-        self.do = do
+class ActionButton(Button):
+    def __init__(self, trigger: Trigger) -> None:
+        super().__init__(Text(one_line(trigger.label)), compact=True)
+        self.trigger = trigger
 
 
-class Sheet(Vertical):
+class TabView(Vertical):
     DEFAULT_CSS = """
-    Sheet > Horizontal { height: 1fr; }
-    Sheet OptionList.framed { height: 100%; max-height: 100%; }
-    Sheet OptionList > .option-list--option-highlighted { background: $block-cursor-background; text-style: bold; }
-    Sheet Transcript { width: 1fr; }
-    Sheet #side { width: 30%; }
-    Sheet ItemGrid { height: auto; max-height: 6; overflow-y: auto; padding: 0 1 0 0; grid-rows: 1; }
-    Sheet Press { width: 100%; text-wrap: nowrap; text-overflow: ellipsis; }
+    TabView > Horizontal { height: 1fr; }
+    TabView OptionList.framed { height: 100%; max-height: 100%; }
+    TabView Transcript { width: 1fr; }
+    TabView #side { width: 30%; }
+    TabView ItemGrid { height: auto; max-height: 6; overflow-y: auto; padding: 0 1 0 0; grid-rows: 1; }
+    TabView ActionButton { width: 100%; text-wrap: nowrap; text-overflow: ellipsis; }
     """
 
     @dataclass
     class Chosen(Message):
-        do: Do
+        trigger: Trigger
         text: str = ""
 
     def __init__(self) -> None:
@@ -53,9 +51,9 @@ class Sheet(Vertical):
         self._wanted: dict[str, str | None] = {}
         self._drafts: dict[tuple[str, str], str] = {}
         self._shown: tuple[str, str] = ("", "")
-        self._offered: list[Do] = []
+        self._offered: list[Trigger] = []
         self._labels: list[Text] = []
-        self._typing: Do | None = None
+        self._typing: Trigger | None = None
         self._read: object = None
 
     def point(self, key: str) -> None:
@@ -78,11 +76,11 @@ class Sheet(Vertical):
         return next((number for number, row in enumerate(self._rows) if row.key == self._at.get(self._tab)), 0)
 
     def _label(self, row: Row, width: int) -> Text:
-        ink = crew_of(self).ink
-        mark = Text.assemble(ink.mark(row.status, moving=False), " ") if row.status else Text()
+        palette = palette_of(self)
+        mark = Text.assemble(palette.mark(row.status, moving=False), " ") if row.status else Text()
         left = Text.assemble("  " * row.nested, mark, one_line(row.label))
         fits = not row.nested or left.cell_len + len(row.aside) < width
-        return spread(left, Text(one_line(row.aside) * fits, ink.muted), width)
+        return spread(left, Text(one_line(row.aside) * fits, palette.muted), width)
 
     def _draw(self) -> None:
         row, room = self._rows[self._number], min(self.app.size.width // 3 - 1, 48)
@@ -104,9 +102,9 @@ class Sheet(Vertical):
         if moved or row.buttons != self._offered:
             self._offered = row.buttons
             self._buttons.remove_children()
-            self._buttons.mount_all(map(Press, row.buttons))
+            self._buttons.mount_all(map(ActionButton, row.buttons))
             self.rest()
-        longest = max((len(do.label) for do in row.buttons), default=0)
+        longest = max((len(trigger.label) for trigger in row.buttons), default=0)
         self._buttons.min_column_width = self._buttons.max_column_width = min(longest + 5, self.app.size.width - 2)
 
     def _draw_text(self, row: Row, log: Log, moved: bool) -> None:
@@ -142,9 +140,9 @@ class Sheet(Vertical):
         self.move(event.option_index - self._number)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        if isinstance(event.button, Press) and event.button.do in self._offered:
+        if isinstance(event.button, ActionButton) and event.button.trigger in self._offered:
             self.rest()
-            self.post_message(self.Chosen(event.button.do))
+            self.post_message(self.Chosen(event.button.trigger))
 
     def on_editor_sent(self, event: Editor.Sent) -> None:
         if self._typing:

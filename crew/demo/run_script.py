@@ -4,10 +4,9 @@ Four writers start together. One gets the median wrong and is sent back by its t
 in the README, so whichever merges second has a conflict to resolve.
 """
 
-from dataclasses import replace
 from pathlib import Path
 
-from crew.demo.script import Call, Reply, Request, Script, as_reply, call, cast
+from crew.demo.script import Reply, Script, ScriptedCall, call, cast, paced
 
 SAMPLE = Path(__file__).parent / "sample"
 REQUEST = "ultrawork: add the median, mode, spread and standard deviation to tally's report"
@@ -48,7 +47,7 @@ REPORT_TEST = """\
 """
 
 
-def _plan(python: str) -> Call:
+def _plan(python: str) -> ScriptedCall:
     measures = [
         {
             "id": name,
@@ -118,7 +117,7 @@ def _report() -> list[Reply]:
     ]
 
 
-def story(python: str, pace: float) -> Script:
+def build_script(python: str, pace: float) -> Script:
     """`python` is the command that runs the sample's tests. Each reply takes `pace` seconds."""
     research = [
         call("delegate", agent="lookout", prompt="How is a measure added, and how is it tested?"),
@@ -144,8 +143,4 @@ def story(python: str, pace: float) -> Script:
             ],
         }
     )
-
-    def script(request: Request) -> Reply:
-        return replace(as_reply(parts(request)), delay=pace, chunks=10)
-
-    return script
+    return paced(parts, pace)

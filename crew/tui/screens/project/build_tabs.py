@@ -4,44 +4,44 @@ from functools import partial
 
 from crew.journal.display import plural
 from crew.journal.state import TaskState
-from crew.tui.screens.project.chats import APPROVE_PLAN, TO_CTO
-from crew.tui.screens.project.rows import WHOLE, Do, Row, Scene, markdown, only
-from crew.tui.theme import spelled_out
+from crew.text import escape_unprintable
+from crew.tui.screens.project.chat_tabs import APPROVE_PLAN, TO_CTO
+from crew.tui.screens.project.rows import WHOLE, Row, TabData, Trigger, markdown, only
 from crew.tui.transcript.entries import Log, note, rule
 from crew.workflows.project import docs, review
 from crew.workflows.project.schemas import Step
 from crew.workflows.project.state import AT_WORK, Phase, Project
 
 MARKS = {"stuck": "waiting"} | dict.fromkeys(AT_WORK, "running")
-RUN_APP = Do("Run app", "app-start", then="App")
+RUN_APP = Trigger("Run app", "app-start", then="App")
 
 
-def _buttons(scene: Scene, phase: Phase) -> list[Do]:
-    project, on = scene.view.project, {"phase": phase.id}
+def _buttons(data: TabData, phase: Phase) -> list[Trigger]:
+    project, on = data.view.project, {"phase": phase.id}
     auto = project.autoruns(phase)
-    switch = Do(f"Auto-run: {'on' if auto else 'off'}", "set-autorun", on | {"value": not auto})
+    switch = Trigger(f"Auto-run: {'on' if auto else 'off'}", "set-autorun", on | {"value": not auto})
     if project.stage == "plan":
         return [APPROVE_PLAN, switch] * (project.unanswered("cto") is None)
-    skip, rerun = Do("Skip", "skip-phase", on), Do("Rebuild", "rerun-phase", on)
-    if phase.status in AT_WORK and scene.view.run.status == "running":
-        return [Do("Watch the agents", ":watch"), Do("Pause", "pause"), Do("Stop", "stop")]
+    skip, rerun = Trigger("Skip", "skip-phase", on), Trigger("Rebuild", "rerun-phase", on)
+    if phase.status in AT_WORK and data.view.run.status == "running":
+        return [Trigger("Watch the agents", ":watch"), Trigger("Pause", "pause"), Trigger("Stop", "stop")]
     return {
-        "pending": [*[Do("Start", "start-phase", on)] * (phase is project.current), switch, skip],
-        "done": [Do("Review", ":review", on), Do("Rerun QA", "rerun-qa", on), rerun, _roll_back(phase)],
-        "skipped": [Do("Build it", "rerun-phase", on)],
+        "pending": [*[Trigger("Start", "start-phase", on)] * (phase is project.current), switch, skip],
+        "done": [Trigger("Review", ":review", on), Trigger("Rerun QA", "rerun-qa", on), rerun, _roll_back(phase)],
+        "skipped": [Trigger("Build it", "rerun-phase", on)],
     }.get(phase.status, [rerun, skip])
 
 
-def _roll_back(phase: Phase) -> Do:
-    return Do("Roll back", "rollback-phase", {"phase": phase.id})
+def _roll_back(phase: Phase) -> Trigger:
+    return Trigger("Roll back", "rollback-phase", {"phase": phase.id})
 
 
 def _commands(log: Log, title: str, commands: list[str]) -> None:
     if commands:
-        log.add(rule(title)).write(spelled_out("\n".join(commands)), "bash")
+        log.add(rule(title)).write(escape_unprintable("\n".join(commands)), "bash")
 
 
-def _phase(scene: Scene, phase: Phase) -> Log:
+def _phase(data: TabData, phase: Phase) -> Log:
     plan, log = phase.plan, Log(WHOLE)
     if plan.acceptance:
         log.add(rule("accepted when")).say("\n".join(f"- {item}" for item in plan.acceptance))
@@ -72,14 +72,14 @@ def _step(step: Step | None, task: TaskState | None) -> Log:
     return log.add(rule("files")).write("\n".join(task.files)) if task and task.files else log
 
 
-def board(scene: Scene) -> list[Row]:
-    view, project, rows = scene.view, scene.view.project, []
+def board(data: TabData) -> list[Row]:
+    view, project, rows = data.view, data.view.project, []
     if not project.phases:
         return only("The CTO is planning." if project.stage == "plan" else "The plan follows the specification.")
     for number, phase in enumerate(project.phases, 1):
-        buttons, steps = _buttons(scene, phase), {step.id: step for step in phase.plan.steps}
+        buttons, steps = _buttons(data, phase), {step.id: step for step in phase.plan.steps}
         typing = TO_CTO if project.stage == "plan" else _changing(phase)
-        status, text = MARKS.get(phase.status, phase.status), partial(_phase, scene, phase)
+        status, text = MARKS.get(phase.status, phase.status), partial(_phase, data, phase)
         if status == "running" and view.run.status != "running":
             status = "stopped"
         label, wanted = f"{number} {phase.plan.title}", phase is project.current
@@ -92,13 +92,18 @@ def board(scene: Scene) -> list[Row]:
     return rows
 
 
-def _changing(phase: Phase) -> Do:
-    return Do("Report a fault, or ask for a change", "change-request", {"phase": phase.id}, then="CTO")
+def _changing(phase: Phase) -> Trigger:
+    return Trigger("Report a fault, or ask for a change", "change-request", {"phase": phase.id}, then="CTO")
 
 
 def _review(project: Project, phase: Phase) -> Row:
     on = {"phase": phase.id}
-    buttons = [Do("See the diff", ":diff", on), RUN_APP, Do("Rerun QA", "rerun-qa", on, then="Plan"), _roll_back(phase)]
+    buttons = [
+        Trigger("See the diff", ":diff", on),
+        RUN_APP,
+        Trigger("Rerun QA", "rerun-qa", on, then="Plan"),
+        _roll_back(phase),
+    ]
     return Row(
         phase.id,
         f"{project.phases.index(phase) + 1} {phase.plan.title}",
@@ -111,23 +116,23 @@ def _review(project: Project, phase: Phase) -> Row:
     )
 
 
-def reviews(scene: Scene) -> list[Row]:
-    project = scene.view.project
+def reviews(data: TabData) -> list[Row]:
+    project = data.view.project
     return [_review(project, phase) for phase in project.phases if project.landed(phase)] or only(
         "No phase is built yet."
     )
 
 
-def product(scene: Scene) -> list[Row]:
-    app, file = scene.view.app, docs.read(scene.config.root, docs.RUN)
+def product(data: TabData) -> list[Row]:
+    app, file = data.view.app, docs.read(data.config.root, docs.RUN)
     if not file:
         return only("The CTO writes the run file with the plan.")
 
     def text() -> Log:
-        log = Log().add(rule(f"{docs.FOLDER}/{docs.RUN}")).write(spelled_out(file), "yaml")
+        log = Log().add(rule(f"{docs.FOLDER}/{docs.RUN}")).write(escape_unprintable(file), "yaml")
         if app.log:
             log.add(rule("log")).write(app.log)
         where = f" at {app.url}" if app.url else ""
         return log.add(note(f"Running{where}", "running") if app.running else note("Not running."))
 
-    return [Row("app", "", text, [Do("Stop app", "app-stop") if app.running else RUN_APP], follow=True)]
+    return [Row("app", "", text, [Trigger("Stop app", "app-stop") if app.running else RUN_APP], follow=True)]

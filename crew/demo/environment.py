@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from crew.demo.run_script import SAMPLE, build_script
 from crew.demo.script import Script
 from crew.demo.server import ScriptedServer
-from crew.demo.story import SAMPLE, story
 from crew.errors import Refused
 from crew.workspace.git.command import Git
 
@@ -21,8 +21,11 @@ USERS_OWN = ("CREW_", "GIT_", "OPENAI_")
 
 
 @contextmanager
-def staged(
-    pace: float, script: Callable[[str, float], Script] = story, name: str = "tally", sample: Path | None = SAMPLE
+def demo_project(
+    pace: float,
+    script: Callable[[str, float], Script] = build_script,
+    name: str = "tally",
+    sample: Path | None = SAMPLE,
 ) -> Iterator[Path]:
     """Moves this process into a new project, for good, and serves the scripted model. The project stays afterwards."""
     if not shutil.which("git"):

@@ -10,7 +10,7 @@ from crew.journal import display
 from crew.journal.usage import tally
 from crew.skills.sources import CATALOG
 from crew.text import headline
-from crew.tui.screens.project.rows import WHOLE, Do, Row, Scene, markdown, only
+from crew.tui.screens.project.rows import WHOLE, Row, TabData, Trigger, markdown, only
 from crew.tui.transcript.entries import Log, note, rule
 from crew.workflows.project import docs, roles
 from crew.workflows.project.state import Project
@@ -30,13 +30,13 @@ VALUES = {
 }
 
 
-def _document(scene: Scene, name: str) -> Log:
-    text = docs.read(scene.config.root, name)
+def _document(data: TabData, name: str) -> Log:
+    text = docs.read(data.config.root, name)
     return markdown(text) if name.endswith(".md") else Log().write(text, "yaml")
 
 
-def _role(scene: Scene, name: str) -> Row:
-    agent = scene.config.agent(name)
+def _role(data: TabData, name: str) -> Row:
+    agent = data.config.agent(name)
     facts = (
         f"Model: {', '.join(agent.model) or f'as for {agent.category}'}. Skills: {', '.join(agent.skills) or 'none'}."
     )
@@ -44,23 +44,25 @@ def _role(scene: Scene, name: str) -> Row:
     def text() -> Log:
         return markdown(f"**{agent.description}**").add(note(facts, joined=True), rule("prompt")).say(agent.prompt)
 
-    typing = Do("Give it another model, as provider/model", "update-config", into=("patch", "agents", name, "model"))
+    typing = Trigger(
+        "Give it another model, as provider/model", "update-config", into=("patch", "agents", name, "model")
+    )
     return Row(f"role/{name}", name, text, typing=typing, aside="role")
 
 
-def documents(scene: Scene) -> list[Row]:
-    names = sorted(docs.listed(scene.config.root), key=lambda name: name != docs.SPEC)
-    members = [name for name in (*scene.view.project.team, *roles.HEADS) if name in scene.config.agents]
-    return [*(Row(name, name, partial(_document, scene, name)) for name in names), *map(partial(_role, scene), members)]
+def documents(data: TabData) -> list[Row]:
+    names = sorted(docs.listed(data.config.root), key=lambda name: name != docs.SPEC)
+    members = [name for name in (*data.view.project.team, *roles.HEADS) if name in data.config.agents]
+    return [*(Row(name, name, partial(_document, data, name)) for name in names), *map(partial(_role, data), members)]
 
 
 def _skill(project: Project, name: str, about: str) -> Row:
     suggestion = next((each for each in project.suggestions if each.name == name), None)
     has, on = project.skills.get(name), {"id": name}
-    buttons = [Do("Accept all", "skill-accept-suggestions")] * bool(suggestion)
-    buttons += [Do("Give to all", "skill-select", on)] * (has != [])
-    buttons += [Do("Give to…", "skill-select", on, ("agents",), f"To whom? {', '.join([*project.team, 'qa'])}")]
-    buttons += [Do("Remove", "skill-remove", on)] * (has is not None or bool(suggestion))
+    buttons = [Trigger("Accept all", "skill-accept-suggestions")] * bool(suggestion)
+    buttons += [Trigger("Give to all", "skill-select", on)] * (has != [])
+    buttons += [Trigger("Give to…", "skill-select", on, ("agents",), f"To whom? {', '.join([*project.team, 'qa'])}")]
+    buttons += [Trigger("Remove", "skill-remove", on)] * (has is not None or bool(suggestion))
 
     def text() -> Log:
         log = markdown(about)
@@ -70,39 +72,34 @@ def _skill(project: Project, name: str, about: str) -> Row:
         return log if has is None else log.add(note(f"Given to {', '.join(has) or 'the team'}.", "done"))
 
     status = "waiting" if suggestion else "pending" if has is None else "done"
-    return Row(name, name, text, buttons, Do("Add a skill from a git address", "skill-add-url", into=("url",)), status)
+    return Row(
+        name, name, text, buttons, Trigger("Add a skill from a git address", "skill-add-url", into=("url",)), status
+    )
 
 
-def skills(scene: Scene) -> list[Row]:
-    project = scene.view.project
+def skills(data: TabData) -> list[Row]:
+    project = data.view.project
     about = {name: f"{text}\n\nChoosing it downloads it." for name, (_, text) in CATALOG.items()}
-    installed = read_skills(scene.config.root, scene.config.settings).active
+    installed = read_skills(data.config.root, data.config.settings).active
     here = {name: skill.description for name, skill in installed.items() if skill.offered}
     names = dict.fromkeys([*(each.name for each in project.suggestions), *project.skills, *here, *about])
     return [_skill(project, name, (about | here).get(name, "")) for name in names]
 
 
-def settings(scene: Scene) -> list[Row]:
+def settings(data: TabData) -> list[Row]:
     rows = []
     for key, (label, about) in SWITCHES.items():
-        on = getattr(scene.view.project.rules, key)
-        switch = Do(f"Turn {'off' if on else 'on'}", "update-config", {"patch": {key: not on}})
+        on = getattr(data.view.project.rules, key)
+        switch = Trigger(f"Turn {'off' if on else 'on'}", "update-config", {"patch": {key: not on}})
         shown = "on" if on else "off"
-        rows.append(
-            Row(
-                key,
-                label,
-                partial(markdown, f"**{shown.capitalize()}.** When it is on, {about}"),
-                [switch],
-                aside=shown,
-            )
-        )
+        text = partial(markdown, f"**{shown.capitalize()}.** When it is on, {about}")
+        rows.append(Row(key, label, text, [switch], aside=shown))
     for keys, (label, about) in VALUES.items():
-        value: Any = scene.config.settings
+        value: Any = data.config.settings
         for key in keys:
             value = getattr(value, key)
         shown = (", ".join(value) or "detected") if isinstance(value, list) else f"{value:,.10g}"
-        typing = Do("A new value, for this project", "update-config", into=("patch", *keys))
+        typing = Trigger("A new value, for this project", "update-config", into=("patch", *keys))
         text = partial(markdown, f"**{shown}**\n\n{about}")
         rows.append(Row(keys[-1], label, text, typing=typing, aside=headline(shown, 12)))
     return rows
@@ -126,8 +123,8 @@ def _messages(project: Project) -> Log:
     return log if project.board else log.add(note("Nobody has written yet."))
 
 
-def _usage(scene: Scene) -> Log:
-    view, (total, groups) = scene.view, tally(scene.journal, scene.view.run.id)
+def _usage(data: TabData) -> Log:
+    view, (total, groups) = data.view, tally(data.journal, data.view.run.id)
     log = markdown(f"**{display.spend(total)}**").add(note(f"The budget is {view.budget}.", joined=True))
     phases = {phase.id: used for phase in view.project.phases if (used := view.usage(phase)).tokens}
     for title, spent in {"phase": phases, "agent": groups["agent"], "model": groups["model"]}.items():
@@ -137,14 +134,14 @@ def _usage(scene: Scene) -> Log:
     return log
 
 
-def activity(scene: Scene) -> list[Row]:
-    project = scene.view.project
-    writing = [Do(f"Write to {name}", "send-message", {"to": name}, asks=f"To {name}") for name in project.team]
-    to_all, count = Do("Write to the whole team", "send-message"), str(len(project.board) or "")
+def activity(data: TabData) -> list[Row]:
+    project = data.view.project
+    writing = [Trigger(f"Write to {name}", "send-message", {"to": name}, asks=f"To {name}") for name in project.team]
+    to_all, count = Trigger("Write to the whole team", "send-message"), str(len(project.board) or "")
     return [
         Row("timeline", "Timeline", partial(timeline, project), follow=True),
         Row("messages", "Messages", partial(_messages, project), writing, to_all, aside=count, follow=True),
-        Row("usage", "Usage", partial(_usage, scene), aside=display.count(scene.view.run.usage.tokens)),
+        Row("usage", "Usage", partial(_usage, data), aside=display.count(data.view.run.usage.tokens)),
     ]
 
 
@@ -153,4 +150,4 @@ def no_project() -> list[Row]:
         "This folder has no project. In one, a team interviews you, plans the product in phases, and builds and tests "
         "each. A folder without git becomes a repository."
     )
-    return only(text, Do("Begin a project here", ":begin"))
+    return only(text, Trigger("Begin a project here", ":begin"))

@@ -1,11 +1,10 @@
-"""The script of `crew project start --demo`: a notebook in three phases, with the mishaps of a real project."""
+"""The script of `crew project start --demo`: a notebook in three phases, with the failures of a real project."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from crew.demo.project_files import FILES
-from crew.demo.script import Answer, Call, Reply, Request, Script, as_reply, call, cast
+from crew.demo.script import Answer, Script, ScriptedCall, ScriptedRequest, call, cast, paced
 
 WISH = "A tiny notebook: I jot a line down in the terminal, and find it again later."
 CUSTOMER: list[tuple[str, dict[str, Any]]] = [
@@ -74,22 +73,22 @@ def _phase(name: str, python: str) -> dict[str, Any]:
     }
 
 
-def _write(*paths: str) -> list[Call]:
+def _write(*paths: str) -> list[ScriptedCall]:
     return [call("write", path=path, content=FILES[path]) for path in paths]
 
 
-def _mend(path: str, old: str, new: str, report: str) -> list[Answer]:
+def _fix(path: str, old: str, new: str, report: str) -> list[Answer]:
     return [call("read", path=path), call("edit", path=path, old=old, new=new), report]
 
 
-def _ceo(request: Request) -> Answer:
+def _ceo(request: ScriptedRequest) -> Answer:
     if request.step == 0 and "ask_cards" in request.tools:
         covered = ["scope", "flows", "integrations", "platform", "non-functional", "done"]
         return call("ask_cards", message="Two things would change what we build.", cards=CARDS, covered=covered)
     return call("submit_spec", title="Jot", spec=SPEC, assumptions=["Notes are never edited or deleted."])
 
 
-def _cto(request: Request, python: str) -> Answer:
+def _cto(request: ScriptedRequest, python: str) -> Answer:
     said = re.search(r"<the_customer_says>\n(.*?)\n</the_customer_says>", request.last, re.DOTALL)
     if "submit_lessons" in request.tools:
         return call("submit_lessons", summary="Jot is built. QA and a teammate each caught a fault.", lessons=[LESSON])
@@ -112,7 +111,7 @@ def _cto(request: Request, python: str) -> Answer:
     return call("edit_plan", change=plan | DOCUMENTS)
 
 
-def _qa(request: Request, python: str) -> Answer:
+def _qa(request: ScriptedRequest, python: str) -> Answer:
     """The verdict follows from what the product really prints."""
     command, output = next(phase[2:] for phase in PHASES.values() if f"<phase>\n{phase[0]}" in request.prompt)
     if not request.step:
@@ -124,7 +123,7 @@ def _qa(request: Request, python: str) -> Answer:
     return call("submit_qa", verdict={"summary": summary, "failures": failures, "manual_steps": [trial]})
 
 
-def story(python: str, pace: float) -> Script:
+def build_script(python: str, pace: float) -> Script:
     """`pace` is the seconds that a reply takes."""
     prompts = {name: prompt for name, (_, prompt, _) in STEPS.items()}
     bug = "`store.load()` raises FileNotFoundError before the first note. The contract says that it returns []."
@@ -133,10 +132,10 @@ def story(python: str, pace: float) -> Script:
             "@ceo": _ceo,
             "@cto": lambda request: _cto(request, python),
             "@qa": lambda request: _qa(request, python),
-            "is blocked by a fault": _mend(
+            "is blocked by a fault": _fix(
                 "jot/store.py", ".splitlines()", ".splitlines() if _file().exists() else []", "It now returns []."
             ),
-            "QA ran the software": _mend(
+            "QA ran the software": _fix(
                 "jot/find.py", "word in note", "word.lower() in note.lower()", "`find` now ignores letter case."
             ),
             "<handoff_note>": [_write("tests/test_export.py"), "`jot export` prints a Markdown list, and is tested."],
@@ -162,8 +161,4 @@ def story(python: str, pace: float) -> Script:
             prompts["counter"]: [_write("jot/count.py"), "`jot count` works."],
         }
     )
-
-    def paced(request: Request) -> Reply:
-        return replace(as_reply(parts(request)), delay=pace, chunks=8)
-
-    return paced
+    return paced(parts, pace)

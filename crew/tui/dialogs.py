@@ -1,7 +1,6 @@
 """Small dialogs. Only the user's own keys open one, and Esc closes each with None."""
 
 from collections.abc import Mapping
-from typing import ClassVar
 
 from rich.text import Text
 from textual import events
@@ -16,6 +15,12 @@ from crew.tui.theme import clean, one_line
 from crew.tui.widgets.prompt import Editor
 
 
+def scroll_keys(action: str, page: int) -> list[BindingType]:
+    """Up, down and the page keys, each calling the action with its number of rows."""
+    rows = {"up": -1, "down": 1, "pageup": -page, "pagedown": page}
+    return [Binding(key, f"{action}({count})", show=False) for key, count in rows.items()]
+
+
 class Dialog(ModalScreen[str | None]):
     DEFAULT_CSS = """
     Dialog { align: center middle; background: $background 70%; }
@@ -24,7 +29,7 @@ class Dialog(ModalScreen[str | None]):
         border: round $primary; border-title-style: bold; border-subtitle-color: $muted;
     }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close", "Close")]
+    BINDINGS = [Binding("escape", "close", "Close")]
     keys = "esc closes"
 
     def __init__(self, title: str) -> None:
@@ -58,13 +63,10 @@ class Choice(Dialog):
     Choice VerticalScroll { height: auto; max-height: 60vh; }
     Choice Horizontal { height: 1; margin-top: 1; align-horizontal: right; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS = [
         Binding("left", "app.focus_previous", show=False),
         Binding("right", "app.focus_next", show=False),
-        Binding("up", "read(-1)", show=False),
-        Binding("down", "read(1)", show=False),
-        Binding("pageup", "read(-12)", show=False),
-        Binding("pagedown", "read(12)", show=False),
+        *scroll_keys("read", 12),
     ]
     keys = "←→ choose · enter confirms · esc closes"
 
@@ -113,14 +115,8 @@ class Picker(Dialog):
     Picker > Vertical { width: 110; margin: 2 1 0 1; padding: 0 1; }
     Picker Input, Picker Input:focus { height: 2; border: none; border-bottom: solid $line; padding: 0 1; }
     Picker OptionList { height: auto; max-height: 65vh; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
-    Picker OptionList > .option-list--option-highlighted { background: $block-cursor-background; text-style: bold; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move(-1)", show=False),
-        Binding("down", "move(1)", show=False),
-        Binding("pageup", "move(-10)", show=False),
-        Binding("pagedown", "move(10)", show=False),
-    ]
+    BINDINGS = scroll_keys("move", 10)
     keys = "↑↓ choose · enter picks · esc closes"
 
     def __init__(

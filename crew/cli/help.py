@@ -1,4 +1,4 @@
-"""`crew --help`: the commands, grouped by what one comes for."""
+"""`crew --help`: the commands, grouped by purpose."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ def sections(names: Iterable[str]) -> dict[str, list[str]]:
     return {title: found for title, found in (placed | {"More": list(left)}).items() if found}
 
 
-class Overview(TyperGroup):
+class GroupedHelp(TyperGroup):
     def format_commands(self, ctx: Context, formatter: HelpFormatter) -> None:
         shown = {name: command for name, command in self.commands.items() if not command.hidden}
         width = max(map(len, shown))
