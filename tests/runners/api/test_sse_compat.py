@@ -2,7 +2,7 @@ import pytest
 
 from crew.demo import server
 from crew.demo.script import call, steps
-from crew.demo.wires import Event, chat
+from crew.demo.wires import SseEvent, chat
 
 
 def without(value, keys):
@@ -20,7 +20,7 @@ def test_a_server_that_sends_only_the_bare_message(crew, repo, model, monkeypatc
         handler._send(200, without(body, extras))
 
     if streams:
-        monkeypatch.setattr(chat, "stream", lambda *args: (Event(without(e.data, extras)) for e in stream(*args)))
+        monkeypatch.setattr(chat, "stream", lambda *args: (SseEvent(without(e.data, extras)) for e in stream(*args)))
     else:
         monkeypatch.setattr(server._Handler, "_answer", whole)
     served = model(steps([call("write", path=name, content=name) for name in "ab"], "Both are written."))
