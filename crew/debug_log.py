@@ -29,7 +29,7 @@ def enable(path: Path | None) -> None:
             path.chmod(0o600)
     except OSError as error:
         raise Refused(f"Cannot write the debug log to {path}: {error.strerror}. Name another file.") from None
-    file, handler, logger = path.absolute(), logging.StreamHandler(stream), logging.getLogger("crew")
+    file, handler, logger = path.resolve(), logging.StreamHandler(stream), logging.getLogger("crew")
     handler.setFormatter(_MaskingFormatter("%(asctime)s [%(process)d] %(name)s: %(message)s"))
     logger.handlers, logger.propagate, logging.raiseExceptions = [handler], False, False
     logger.setLevel(logging.DEBUG)

@@ -2,9 +2,10 @@
 
 import pytest
 
+from crew.demo.script import call, steps
 from crew.journal.store import Journal
 from tests.support.plans import plan_file, writer
-from tests.support.scratch import KEY, wait_for
+from tests.support.scratch import KEY, git, wait_for
 
 
 @pytest.mark.parametrize("how", [[], ["--background"]], ids=["here", "detached"])
@@ -27,3 +28,11 @@ def test_the_log_has_the_whole_run_and_no_secret_and_is_private(crew, repo, mode
 def test_a_path_that_cannot_be_written_is_refused(crew, tmp_path, command):
     result = crew(*command, "--debug", tmp_path / "missing/debug.log")
     assert result.code == 2 and "Cannot write the debug log" in result.err and "Traceback" not in result.err
+
+
+def test_a_log_in_the_project_is_no_part_of_the_change(crew, repo, model):
+    model(steps(call("write", path="new.txt", content="New.\n"), "Done."))
+    result = crew("run", "Write it", "--commit", "--json", "--debug", "debug.log")
+    assert result.json["files"] == ["new.txt"], result
+    assert git(repo, "status", "--porcelain") == "?? debug.log"
+    assert "local/m" in (repo / "debug.log").read_text()

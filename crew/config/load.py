@@ -41,8 +41,6 @@ class Config:
     agents: Mapping[str, Agent]
     instructions: str = ""
     """The project's AGENTS.md, or else its CLAUDE.md."""
-    trusted: bool = False
-    """Whether all that trust covers was trusted at the start, .mcp.json and skills with MCP servers included."""
     warnings: tuple[str, ...] = ()
     untrusted: tuple[Path, ...] = ()
     """The files that stop a run without --trust."""
@@ -216,7 +214,6 @@ def load(root: Path, flags: Mapping[str, Any] = {}, *, trust: bool = False, leni
         settings,
         {name: agent for name, agent in agents.items() if not agent.disabled},
         instructions,
-        trusted=trust or not unknown,
         warnings=(*warnings, *notes),
         untrusted=tuple(untrusted),
         disabled_agents=tuple(name for name, agent in agents.items() if agent.disabled),

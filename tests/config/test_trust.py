@@ -40,14 +40,14 @@ def test_what_needs_trust_is_not_used_until_it_has_it(root, project, name, text)
     )
     assert without.agents == before.agents
     assert path not in [*without.files("commands").values(), *without.files("teams").values()]
-    assert not without.trusted
+    assert without.untrusted == (path,) and not without.trusts(path)
     assert name in without.warnings[0]
 
     assert load(root, trust=True).trusts(path)
     with pytest.raises(trust.Untrusted):
         load(root)
     trust.record(root, trust.pending(root)[0])
-    assert load(root).trusted
+    assert not load(root).untrusted and not trust.pending(root)[0]
 
     project(text + "\n", name)
     with pytest.raises(trust.Untrusted):
@@ -75,12 +75,12 @@ def test_a_limit_is_lower_only_if_it_is_below_the_users(root, user, project):
 def test_mcp_servers_need_trust_but_do_not_stop_a_run(root, name):
     write_files(root, {".agents/skills/b/SKILL.md": "---\nname: b\n---\nPlain."})
     earlier = load(root)
-    assert earlier.trusted
+    assert not trust.pending(root)[0]
     write_files(root, {name: "---\nmcp: {a: {command: a}}\n---\n"})
-    assert not load(root).trusted
+    assert not load(root).untrusted and root / name in trust.pending(root)[0]
     assert not earlier.trusts(root / name)
     trust.record(root, trust.pending(root)[0])
-    assert load(root).trusted
+    assert not load(root).untrusted and not trust.pending(root)[0]
     assert load(root).trusts(root / name)
     trust.revoke(root)
     assert not load(root).trusts(root / name)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from crew import debug_log
 from crew.workspace.disk import file_status, locked, point, scratch, stamp, status, write_whole
 from crew.workspace.git import objects
 from crew.workspace.git.command import Git, GitError, join
@@ -67,6 +68,8 @@ def _update(repo: Repo, git: Git, index: Path, *options: str) -> _IndexCache:
     absent = set(cache.absent) | (set(found.deleted) - untracked)
     untracked -= set(found.deleted)
     unwanted = ignored(git, untracked)
+    if debug_log.file:  # it grows during the run, and must never become part of the result
+        unwanted |= {path for path in (*untracked, *found.new) if repo.root / path == debug_log.file}
     back = {path for path in absent if file_status(repo.root, path)}
     unstage(git, {*found.deleted, *unwanted})
     stage(git, {*found.modified, *found.new, *back} - unwanted)

@@ -4,6 +4,7 @@ import jsonschema
 import pytest
 import yaml
 
+from crew.config import trust
 from crew.config.load import load
 from crew.config.schemas import json_schema
 from tests.support.scratch import write_files
@@ -52,11 +53,11 @@ def test_trust_shows_the_files_and_asks(crew, repo):
     assert (asked.code, "--yes" in asked.err) == (2, True)
     assert "checks: make  # \\u202e" in asked.out
     assert "\\x1b[8mUnseen" in asked.out
-    assert not load(repo, lenient=True).trusted
+    assert trust.pending(repo)[0]
     assert crew("trust", "--yes").code == 0
-    assert load(repo).trusted
+    assert not load(repo).untrusted and not trust.pending(repo)[0]
     assert crew("trust", "--revoke").code == 0
-    assert not load(repo, lenient=True).trusted
+    assert trust.pending(repo)[0]
 
 
 def test_init_writes_a_trusted_config_and_loses_no_earlier_one(crew, repo):
@@ -65,7 +66,7 @@ def test_init_writes_a_trusted_config_and_loses_no_earlier_one(crew, repo):
     assert [check.run for check in load(repo).settings.checks] == ["go test ./..."]
     write_files(repo, {".crew/config.yaml": "checks: mine"})
     assert "left as it is" in crew("init", "--yes").out
-    assert not load(repo, lenient=True).trusted
+    assert trust.pending(repo)[0]
     crew("init", "--force", "--check", "true")
     assert [check.run for check in load(repo).settings.checks] == ["true"]
     assert (repo / ".crew/config.yaml.old").read_text() == "checks: mine"

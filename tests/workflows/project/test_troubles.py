@@ -5,6 +5,7 @@ import pytest
 from crew.demo.script import Reply, call
 from crew.errors import Refused
 from crew.workflows.project import actions
+from crew.workflows.project.configuring import configured
 from crew.workflows.project.store import required
 from tests.support.plans import Hold
 from tests.support.project import UNATTENDED, UNSANDBOXED, Customer, phase, plan, small, statuses, verdict
@@ -151,8 +152,12 @@ def test_a_plan_that_cannot_run_goes_back_and_bad_input_changes_nothing(crew, re
     assert store.read() == before
 
     source = make_repo(tmp_path / "tidy", {"SKILL.md": "---\nname: tidy\ndescription: Tidies.\n---\nBe tidy.\n"})
+    running = store.config()
+    assert "tidy" not in running.skills.active
+    write_files(repo, {".crew/skills/planted/SKILL.md": "Written by an agent."})
     actions.perform(store, "skill-add-url", {"url": source.as_uri(), "agents": "backend"})
     actions.perform(store, "skill-select", {"id": "git-master"})
     assert store.read().skills == {"tidy": ["backend"], "git-master": []}
+    assert {"tidy", "planted"} & configured(running, store.read()).skills.active.keys() == {"tidy"}
     actions.perform(store, "skill-remove", {"id": "tidy"})
     assert list(store.read().skills) == ["git-master"] and git(repo, "tag") == ""
