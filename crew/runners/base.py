@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from crew.config.settings import Effort, Provider
-from crew.runners.history import ConversationHistory
+from crew.runners.history import History
 from crew.tools.core.base import Tool
 from crew.tools.core.context import Context
 
@@ -57,16 +57,20 @@ class Outcome:
     """The provider did answer before it failed, so retries are counted afresh."""
 
 
+def failed(kind: ErrorKind, error: str, retry_after: float | None = None) -> Outcome:
+    return Outcome(error=error, error_kind=kind, retry_after=retry_after)
+
+
 class RunnerError(Exception):
     """Ends a turn with a failed Outcome."""
 
     def __init__(self, error_kind: ErrorKind, error: str, retry_after: float | None = None) -> None:
         super().__init__(error)
-        self.outcome = Outcome(error=error, error_kind=error_kind, retry_after=retry_after)
+        self.outcome = failed(error_kind, error, retry_after)
 
 
 class Runner(Protocol):
     """`api.loop` for a model API, and `cli.driver` for a provider's CLI."""
 
-    async def run(self, route: Route, turn: Turn, history: ConversationHistory) -> Outcome:
+    async def run(self, route: Route, turn: Turn, history: History) -> Outcome:
         """Continue the turn from `history`, and record there what happens. May raise RunnerError or Stop."""

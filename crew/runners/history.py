@@ -70,7 +70,7 @@ class HistoryStep:
         return 10 + sum(map(tokens, texts)) + sum(item["tokens"] for item in media)
 
 
-class ConversationHistory:
+class History:
     def __init__(self, conversation: Conversation, turn: str) -> None:
         self.conversation, self.turn = conversation, turn
         self.rows: list[Message] = []

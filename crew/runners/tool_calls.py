@@ -7,7 +7,7 @@ from typing import Any
 
 from crew.errors import Stop
 from crew.runners.base import RunnerError, Turn
-from crew.runners.history import INTERRUPTED, ConversationHistory, ToolCall
+from crew.runners.history import INTERRUPTED, History, ToolCall
 from crew.text import headline
 from crew.tools.core.base import Result
 from crew.tools.core.calls import batches, call_tool, repeatable
@@ -18,9 +18,7 @@ REPEATING = (
 )
 
 
-async def make_calls(
-    turn: Turn, history: ConversationHistory, calls: Sequence[tuple[ToolCall, Any]], room: int | None
-) -> None:
+async def make_calls(turn: Turn, history: History, calls: Sequence[tuple[ToolCall, Any]], room: int | None) -> None:
     """Each call comes with its unmasked arguments. `room` is the tokens that the window has for the conversation."""
     cap = None if room is None else max(room // max(4, 2 * len(calls)), 250)
 
@@ -35,7 +33,7 @@ async def make_calls(
             raise raised[0]
 
 
-async def recover_calls(turn: Turn, history: ConversationHistory, room: int | None = None) -> None:
+async def recover_calls(turn: Turn, history: History, room: int | None = None) -> None:
     """Of the turn's calls that have no result, make again those that are safe, and report the rest as interrupted."""
     again = []
     for call in (call for reply in history.replies for call in reply.calls if call.output is None):

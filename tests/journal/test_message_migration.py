@@ -6,7 +6,7 @@ import json
 from crew.journal.conversations import Message
 from crew.journal.message_migration import unify_messages
 from crew.runners.cli import prompt
-from crew.runners.history import ConversationHistory
+from crew.runners.history import History
 from crew.tools.core.base import Tool
 from tests.support.turns import desk
 
@@ -33,7 +33,7 @@ def migrated(context, rows):
     for row in rows:
         context.conversation.append(Message("one", *row))
     unify_messages(context.conversation.journal.db)
-    return ConversationHistory(context.conversation, "one")
+    return History(context.conversation, "one")
 
 
 def test_an_api_conversation_keeps_its_summary_cuts_signatures_and_call_keys(repo):

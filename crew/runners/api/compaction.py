@@ -9,7 +9,7 @@ from crew.journal.events import Notice
 from crew.runners.api import context_window
 from crew.runners.api.request import ContextOverflow, ask
 from crew.runners.base import Route, RunnerError
-from crew.runners.history import BYTES_PER_TOKEN, ConversationHistory, HistoryStep, shortened, tokens
+from crew.runners.history import BYTES_PER_TOKEN, History, HistoryStep, shortened, tokens
 from crew.text import clip, headline
 from crew.tools.core.calls import sanitize
 from crew.tools.core.context import Context
@@ -42,7 +42,7 @@ class Compactor:
 
     route: Route
     context: Context
-    history: ConversationHistory
+    history: History
     fixed: int
     """The system prompt and the tools."""
     window: int = context_window.ASSUMED

@@ -12,17 +12,17 @@ from crew.runners.api.compaction import Compactor
 from crew.runners.api.corrections import Corrector
 from crew.runners.api.request import ContextOverflow, ask
 from crew.runners.base import Outcome, Route, RunnerError, Turn
-from crew.runners.history import ConversationHistory, HistoryStep, tokens
+from crew.runners.history import History, HistoryStep, tokens
 from crew.runners.tool_calls import make_calls, recover_calls, turn_limit
 from crew.tools.core.calls import sanitize
 
 
-async def run(route: Route, turn: Turn, history: ConversationHistory) -> Outcome:
+async def run(route: Route, turn: Turn, history: History) -> Outcome:
     return await ToolLoop(route, turn, history).run()
 
 
 class ToolLoop:
-    def __init__(self, route: Route, turn: Turn, history: ConversationHistory) -> None:
+    def __init__(self, route: Route, turn: Turn, history: History) -> None:
         self.route, self.turn, self.context, self.history = route, turn, turn.context, history
         self.system: str = sanitize(turn.system)
         self.tools = [

@@ -1,20 +1,22 @@
 """Between the history and pydantic-ai's messages."""
 
 import base64
-import json
 import re
 import secrets
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
+from pydantic import ConfigDict, TypeAdapter
 from pydantic_ai import messages as pai
 
-from crew.runners.history import ConversationHistory, HistoryStep, ToolCall
-from crew.tools.core.calls import sanitize
+from crew.runners.history import History, HistoryStep, ToolCall
+from crew.tools.core.calls import parse_json, sanitize
+
+_RESPONSES = TypeAdapter(list[pai.ModelResponse], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+"""Quicker to build than pydantic-ai's adapter for all messages."""
 
 
-def outgoing(history: ConversationHistory, system: str, route: str, vision: bool) -> list[pai.ModelMessage]:
+def outgoing(history: History, system: str, route: str, vision: bool) -> list[pai.ModelMessage]:
     """The conversation for the model `route`. Every call has its result, and no message is empty."""
     messages: list[pai.ModelMessage] = []
     parts: list[pai.ModelRequestPart] = [pai.SystemPromptPart(system)] if system.strip() else []
@@ -34,7 +36,7 @@ def outgoing(history: ConversationHistory, system: str, route: str, vision: bool
     return [*messages, pai.ModelRequest(parts)] if parts else messages
 
 
-def store(history: ConversationHistory, response: pai.ModelResponse, route: str, density: float) -> list[Any] | None:
+def store(history: History, response: pai.ModelResponse, route: str, density: float) -> list[Any] | None:
     """Add a reply to the history. Returns its calls' arguments, unmasked, or None if the reply is empty."""
     truncated, taken = response.finish_reason == "length", {call.id for call in history.calls.values()}
     calls: list[tuple[str, str, str, Any]] = []
@@ -57,7 +59,7 @@ def store(history: ConversationHistory, response: pai.ModelResponse, route: str,
     # Masked thinking would no longer match its signature.
     if all(sanitize(part.content) == part.content for part in parts if isinstance(part, pai.ThinkingPart)):
         kept = replace(response, parts=parts, provider_url=sanitize(response.provider_url))
-        (dumped,) = pai.ModelMessagesTypeAdapter.dump_python([kept], mode="json", exclude_none=True, fallback=str)
+        (dumped,) = _RESPONSES.dump_python([kept], mode="json", exclude_none=True, fallback=str)
         native = {"route": route, "response": dumped}
     history.add_reply(text, calls, native=native, truncated=truncated, density=density)
     return [args for *_, args in calls]
@@ -71,12 +73,10 @@ def _unique(given: str, taken: set[str]) -> str:
 
 
 def _arguments(args: Any, truncated: bool) -> dict[str, Any] | str:
+    parsed = parse_json(args)
     if isinstance(args, str) and args.strip():
-        with suppress(ValueError, RecursionError):
-            if isinstance(parsed := json.loads(args, strict=False), dict):
-                return parsed
-        return args
-    return args if isinstance(args, dict) and args else "{" if truncated else {}
+        return parsed if isinstance(parsed, dict) else args
+    return parsed or ("{" if truncated else {})
 
 
 def _outcome(call: ToolCall) -> Any:
@@ -95,7 +95,7 @@ def _response(step: HistoryStep, route: str) -> pai.ModelMessage:
     if not step.native or step.native["route"] != route:
         calls = [pai.ToolCallPart(call.name, args[call.id], call.id) for call in step.calls]
         return pai.ModelResponse([pai.TextPart(step.text), *calls] if step.text else calls)
-    (response,) = pai.ModelMessagesTypeAdapter.validate_python([step.native["response"]])
+    (response,) = _RESPONSES.validate_python([step.native["response"]])
     for part in response.parts:
         if isinstance(part, pai.ToolCallPart):
             part.args = args[part.tool_call_id]

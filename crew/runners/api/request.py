@@ -13,13 +13,13 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from crew.journal.events import Spent
 from crew.runners import catalog, rate_limits
 from crew.runners.api import clients, context_window
 from crew.runners.api.transport import log_label
 from crew.runners.base import Route, RunnerError
 from crew.runners.history import tokens
 from crew.runners.text_buffer import TextBuffer
+from crew.runners.usage import UsageMeter
 from crew.text import headline
 from crew.tools.core.calls import sanitize
 from crew.tools.core.context import Context
@@ -131,13 +131,11 @@ def _record_usage(route: Route, context: Context, response: pai.ModelResponse, s
     received = usage.output_tokens or sum(
         tokens(str(getattr(part, "content", None) or getattr(part, "args", ""))) for part in response.parts
     )
-    cached = usage.cache_read_tokens
-    cost = catalog.cost(context.config.settings, route, sent, received, cached, usage.cache_write_tokens)
-    if usage.cost is not None and catalog.stated(context.config.settings, route).input_price is None:
+    cached, settings = usage.cache_read_tokens, context.config.settings
+    cost = catalog.cost(settings, route, sent, received, cached, usage.cache_write_tokens)
+    if usage.cost is not None and catalog.stated(settings, route).input_price is None:
         cost = float(usage.cost)  # a gateway's own bill
-    used = min(sent / window, 1.0) if window else None
-    context.emit(spent := Spent(context.task, str(route), sent, cached, received, cost, route.billing == "api", used))
-    log.debug("%s", spent)
+    UsageMeter(context, route).emit(sent, cached, received, cost, min(sent / window, 1.0) if window else None)
 
 
 def _failure(route: Route, error: Exception, stall_seconds: float) -> RunnerError:

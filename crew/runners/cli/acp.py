@@ -9,10 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from crew.runners.base import Outcome
-from crew.runners.cli.errors import failure
+from crew.runners.base import Outcome, failed
+from crew.runners.cli.errors import classify
 from crew.runners.cli.files import Env, dig, encoded, folder, xdg_folders
 from crew.runners.cli.process import CliProcess, CliProgram
+from crew.runners.cli.server import BRIDGE
 from crew.workspace import sandbox
 
 if TYPE_CHECKING:
@@ -40,9 +41,9 @@ def program(command: Sequence[str], known: Mapping[str, CliProgram]) -> CliProgr
     return CliProgram(run_session, lambda env: None, folders, keys=("*_API_KEY",), tools_off=False)
 
 
-def _refusal(process: CliProcess) -> str | None:
+def _refusal(cli: CliProcess) -> str | None:
     """Why the rules could not be kept with an agent whose own tools stay on."""
-    context = process.turn.context
+    context = cli.turn.context
     settings = context.config.settings
     if settings.permissions.shell in ("ask", "deny") or "bash" in map(str.lower, settings.disabled_tools):
         return "crew cannot switch off this agent's own shell. Use another provider, or permit the shell."
@@ -54,9 +55,9 @@ def _refusal(process: CliProcess) -> str | None:
 class _AcpClient:
     """crew's side. It permits crew's tools and nothing else."""
 
-    def __init__(self, process: CliProcess) -> None:
-        self._process = process
-        names = "|".join(re.escape(tool.name) for tool in process.turn.tools)
+    def __init__(self, cli: CliProcess) -> None:
+        self._cli = cli
+        names = "|".join(re.escape(tool.name) for tool in cli.turn.tools)
         self._crews = re.compile(rf"(?:Tool: |mcp[_.]+)?crew[_./: ]+(?:{names})\b|(?:{names}) \(crew\b")
         self._own: dict[str, str] = {}
         self.listening = False
@@ -70,7 +71,7 @@ class _AcpClient:
 
     def observe(self, event: Any) -> None:
         """Agents report a turn's usage in fields that the protocol, and so the SDK, does not have."""
-        self._process.output_arrived()
+        self._cli.output_arrived()
         if dig(event.message, "result", "stopReason"):
             self.ending = event.message["result"]
 
@@ -80,102 +81,93 @@ class _AcpClient:
         from acp.schema import RequestPermissionResponse
 
         if not (allowed := self._is_crews(tool_call)):
-            self._process.refuse_call(tool_call.title or tool_call.name or "a tool of its own")
+            self._cli.refuse_call(tool_call.title or tool_call.name or "a tool of its own")
         chosen = [option.option_id for option in options if option.kind == ("allow_once" if allowed else "reject_once")]
         outcome = {"outcome": "selected", "optionId": chosen[0]} if chosen else {"outcome": "cancelled"}
         return RequestPermissionResponse.model_validate({"outcome": outcome})
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
-        process = self._process
+        cli = self._cli
         match update.session_update if self.listening else None:
             case "agent_message_chunk" | "agent_thought_chunk" as kind if update.content.type == "text":
-                process.text.add(update.content.text, thinking=kind == "agent_thought_chunk")
+                cli.text.add(update.content.text, thinking=kind == "agent_thought_chunk")
             case "usage_update":
                 self.used += update.used
-                process.meter.window = update.size
-            case "token_usage" if not process.program.follow:
-                _record_usage(process, update.usage.model_dump(by_alias=True))
+                cli.meter.window = update.size
+            case "token_usage" if not cli.program.follow:
+                _record_usage(cli, update.usage.model_dump(by_alias=True))
             case "tool_call" | "tool_call_update" as kind:
                 if kind == "tool_call":
-                    process.text.mark_call()
+                    cli.text.mark_call()
                 if update.kind in CHANGING:
                     self._own.setdefault(update.tool_call_id, update.title or update.kind)
                 if update.status == "completed" and (title := self._own.get(update.tool_call_id)):
                     error = f"It ran a tool of its own ({title}) unasked. Set it to ask before it uses its tools."
-                    process.fail_soon(Outcome(error=error, error_kind="request"))
+                    cli.fail_soon(failed("request", error))
 
 
-def _record_usage(process: CliProcess, usage: dict[str, Any], *, summed: bool = False) -> None:
+def _record_usage(cli: CliProcess, usage: dict[str, Any], *, summed: bool = False) -> None:
     output = (usage.get("outputTokens") or 0) + (usage.get("thoughtTokens") or 0)
-    process.meter.record(None, usage["totalTokens"] - output, usage.get("cachedReadTokens") or 0, output, summed=summed)
+    cli.meter.record(None, usage["totalTokens"] - output, usage.get("cachedReadTokens") or 0, output, summed=summed)
 
 
-def _prompt(process: CliProcess, can: "AgentCapabilities") -> list[Any]:
+def _prompt(cli: CliProcess, can: "AgentCapabilities") -> list[Any]:
     from acp.schema import ImageContentBlock, TextContentBlock
 
     sees = bool(dig(can.model_dump(), "prompt_capabilities", "image"))
-    images = [(kind, data) for kind, data in map(encoded, process.media) if sees and kind.startswith("image/")]
-    system = [] if process.program.configure or process.resumes else [process.system.read_text(encoding="utf-8")]
+    images = [(kind, data) for kind, data in map(encoded, cli.media) if sees and kind.startswith("image/")]
+    system = [] if cli.program.configure or cli.resumes else [cli.system.read_text(encoding="utf-8")]
     return [
-        *(
-            TextContentBlock(text=text)
-            for text in (*system, process.message + process.media_note(".pdf" if sees else ""))
-        ),
+        *(TextContentBlock(text=text) for text in (*system, cli.message + cli.media_note(".pdf" if sees else ""))),
         *(ImageContentBlock(mime_type=kind, data=data) for kind, data in images),
     ]
 
 
-async def _prompt_agent(process: CliProcess, agent: "ClientSideConnection", client: _AcpClient) -> Outcome | None:
+async def _prompt_agent(cli: CliProcess, agent: "ClientSideConnection", client: _AcpClient) -> Outcome | None:
     from acp import PROTOCOL_VERSION, schema
 
     can = (await agent.initialize(PROTOCOL_VERSION)).agent_capabilities or schema.AgentCapabilities()
-    access = schema.EnvVariable(name="CREW_TOOLS", value=process.env["CREW_TOOLS"])
-    crew = schema.McpServerStdio(name="crew", command=process.bridge[0], args=process.bridge[1:], env=[access])
-    place: dict[str, Any] = {"cwd": str(process.folder), "mcp_servers": [] if process.program.configure else [crew]}
-    if process.resumes and not can.load_session:
+    access = schema.EnvVariable(name="CREW_TOOLS", value=cli.env["CREW_TOOLS"])
+    crew = schema.McpServerStdio(name="crew", command=BRIDGE[0], args=BRIDGE[1:], env=[access])
+    place: dict[str, Any] = {"cwd": str(cli.folder), "mcp_servers": [] if cli.program.configure else [crew]}
+    if cli.resumes and not can.load_session:
         return None
-    begun = await (
-        agent.load_session(session_id=process.resumes, **place) if process.resumes else agent.new_session(**place)
-    )
-    session = process.resumes or cast("schema.NewSessionResponse", begun).session_id
-    if process.program.follow:
-        process.program.follow(process, session)
-    process.opened(session)
-    if process.route.model and not process.program.configure:
+    begun = await (agent.load_session(session_id=cli.resumes, **place) if cli.resumes else agent.new_session(**place))
+    session = cli.resumes or cast("schema.NewSessionResponse", begun).session_id
+    if cli.program.follow:
+        cli.program.follow(cli, session)
+    cli.opened(session)
+    if cli.route.model and not cli.program.configure:
         choices = [option.id for option in (begun and begun.config_options) or [] if option.category == "model"]
         if not choices:
-            return Outcome(
-                error=f"It offers no choice of model. Name only '{process.route.name}'.", error_kind="request"
-            )
-        await agent.set_config_option(choices[0], session, process.route.model)
+            return failed("request", f"It offers no choice of model. Name only '{cli.route.name}'.")
+        await agent.set_config_option(choices[0], session, cli.route.model)
     client.listening = True
-    reason = (await agent.prompt(session, _prompt(process, can))).stop_reason
-    process.read_session_files()
-    if not process.meter.replies and (usage := client.ending.get("usage")):
-        _record_usage(process, usage, summed=True)
-    elif not process.meter.replies:  # An estimate, so that the token budget still binds.
-        process.meter.record(
-            None, client.used or len(process.message) // 4 + 1, 0, len(process.text.answer) // 4, summed=True
-        )
+    reason = (await agent.prompt(session, _prompt(cli, can))).stop_reason
+    cli.read_session_files()
+    if not cli.meter.replies and (usage := client.ending.get("usage")):
+        _record_usage(cli, usage, summed=True)
+    elif not cli.meter.replies:  # An estimate, so that the token budget still binds.
+        cli.meter.record(None, client.used or len(cli.message) // 4 + 1, 0, len(cli.text.answer) // 4, summed=True)
     if reason == "end_turn":
-        return Outcome(process.text.answer)
-    return Outcome(error=f"It stopped early ({reason}).", error_kind="request" if reason == "refusal" else "agent")
+        return Outcome(cli.text.answer)
+    return failed("request" if reason == "refusal" else "agent", f"It stopped early ({reason}).")
 
 
-async def run_session(process: CliProcess) -> Outcome | None:
-    if not process.program.tools_off and (refusal := _refusal(process)):
-        return Outcome(error=refusal, error_kind="request")
-    child = await process.start(*(process.program.configure(process) if process.program.configure else ([], {})))
+async def run_session(cli: CliProcess) -> Outcome | None:
+    if not cli.program.tools_off and (refusal := _refusal(cli)):
+        return failed("request", refusal)
+    child = await cli.start(*(cli.program.configure(cli) if cli.program.configure else ([], {})))
     acp = await asyncio.to_thread(importlib.import_module, "acp")
-    client = _AcpClient(process)
+    client = _AcpClient(cli)
     agent = acp.connect_to_agent(client, child.stdin, child.stdout, observers=[client.observe])
     try:
-        return await _prompt_agent(process, agent, client)
+        return await _prompt_agent(cli, agent, client)
     except acp.RequestError as error:
         message = f"{error} {dig(error.data, 'details') or ''}"
-        return failure(message, STATUS.get(error.code) or (error.code if error.code > 0 else None))
+        return classify(message, STATUS.get(error.code) or (error.code if error.code > 0 else None))
     except ConnectionError:
-        await process.finish(child)
+        await cli.finish(child)
         return None
     finally:
         with suppress(ConnectionError):

@@ -11,7 +11,7 @@ from typing import Any
 from crew.errors import Stop
 from crew.runners.base import Outcome, RunnerError
 from crew.runners.cli.process import CliProcess
-from crew.runners.history import ConversationHistory, ToolCall
+from crew.runners.history import History, ToolCall
 from crew.runners.rate_limits import Slot
 from crew.runners.tool_calls import RepeatDetector, turn_limit
 from crew.tools.core.base import Result
@@ -24,8 +24,8 @@ MAX_REPEATS = 9
 
 
 class CallHandler:
-    def __init__(self, process: CliProcess, history: ConversationHistory, slot: Slot) -> None:
-        self._process, self._history, self._slot, self._turn = process, history, slot, process.turn
+    def __init__(self, cli: CliProcess, history: History, slot: Slot) -> None:
+        self._cli, self._history, self._slot, self._turn = cli, history, slot, cli.turn
         self._order = asyncio.Lock()
         self._idle: AsyncExitStack | None = None
         self._repeats = RepeatDetector(MAX_REPEATS)
@@ -39,20 +39,20 @@ class CallHandler:
 
     def end(self, ending: Outcome | Stop, *, at_once: bool = False) -> None:
         if self.ending is None:
-            process = self._process
+            cli = self._cli
             self.ending = ending
             self.deadline = time.monotonic() + (0 if at_once else 5 if self._gets_last_result else 0.3)
-            if process.program.reports_late:
-                process.meter.on_reply = self._kill_once_usage_is_in
+            if cli.program.reports_late:
+                cli.meter.on_reply = self._kill_once_usage_is_in
 
     def _kill_once_usage_is_in(self) -> None:
-        if self._process.calls_seen >= self.made:
-            self._process.kill_children()
+        if self._cli.calls_seen >= self.made:
+            self._cli.kill_children()
 
     @property
     def _gets_last_result(self) -> bool:
         """Any other would answer it with a further request."""
-        return self._process.program.ends_itself or self._process.program.reports_late
+        return self._cli.program.ends_itself or self._cli.program.reports_late
 
     @property
     def pending(self) -> bool:
@@ -72,23 +72,21 @@ class CallHandler:
         return result, self.ending is not None
 
     async def _make(self, name: str, args: dict[str, Any]) -> Result:
-        process, history, turn, key = self._process, self._history, self._turn, os.urandom(8).hex()
-        session = {process.route.name: process.session}
-        reply = history.add_reply(process.text.take(), [(f"call_{key}", key, name, args)], session=session)
+        cli, history, turn, key = self._cli, self._history, self._turn, os.urandom(8).hex()
+        session = {cli.route.name: cli.session}
+        reply = history.add_reply(cli.text.take(), [(f"call_{key}", key, name, args)], session=session)
         self.made += 1
         async with self._waiting():
             async with self._order:  # A read waits for the writes before it, and a write holds up all after it.
                 alone = not is_parallel(turn.tools, name, args)
                 result = await call_tool(turn.context, turn.tools, key, name, args) if alone else None
             result = result or await call_tool(turn.context, turn.tools, key, name, args)
-            if not process.program.pdf_results and any(path.suffix.lower() == ".pdf" for path in result.media):
+            if not cli.program.pdf_results and any(path.suffix.lower() == ".pdf" for path in result.media):
                 images = [path for path in result.media if path.suffix.lower() != ".pdf"]
                 result = replace(result, text=result.text + NO_PDF, media=images)
             warning = self._check(replace(reply.calls[0], output=result.text, submitted=result.submitted), reply.text)
             delivered = self.ending is None or self._gets_last_result
-            history.add_result(
-                reply.calls[0], result, session={process.route.name: process.session} if delivered else None
-            )
+            history.add_result(reply.calls[0], result, session={cli.route.name: cli.session} if delivered else None)
             history.progressed = True
         if self.ending:
             return result
@@ -97,13 +95,13 @@ class CallHandler:
 
     def _check(self, call: ToolCall, text: str) -> str | None:
         """Ends the turn if it is over with this result. Otherwise it may return a warning for the model."""
-        process, context = self._process, self._turn.context
-        process.read_session_files()
-        process.text.take()
-        process.refused_calls.clear()
+        cli, context = self._cli, self._turn.context
+        cli.read_session_files()
+        cli.text.take()
+        cli.refused_calls.clear()
         if call.submitted is not None:
             self.end(Outcome(text, call.submitted))
-        elif (process.meter.replies or self.made) >= context.config.settings.limits.turns:
+        elif (cli.meter.replies or self.made) >= context.config.settings.limits.turns:
             self.end(turn_limit(self._turn))
         try:
             context.guard()
@@ -126,4 +124,4 @@ class CallHandler:
                 await idle.aclose()
         finally:
             self.running -= 1
-            self._process.active_at = time.monotonic()
+            self._cli.active_at = time.monotonic()

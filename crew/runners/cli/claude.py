@@ -6,10 +6,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from crew.runners.base import Outcome
-from crew.runners.cli.errors import failure
+from crew.runners.base import Outcome, failed
+from crew.runners.cli.errors import classify
 from crew.runners.cli.files import Env, dig, encoded, folder, read
 from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
+from crew.runners.cli.server import BRIDGE
 
 CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ".aws",
@@ -71,8 +72,8 @@ def signed_in(env: Env) -> Billing | None:
     return "api" if env.get("ANTHROPIC_API_KEY") or account.get("primaryApiKey") else None
 
 
-def _arguments(process: CliProcess) -> list[str]:
-    server = {"command": process.bridge[0], "args": process.bridge[1:], "alwaysLoad": True}
+def _arguments(cli: CliProcess) -> list[str]:
+    server = {"command": BRIDGE[0], "args": BRIDGE[1:], "alwaysLoad": True}
     options = {
         "--input-format": "stream-json",
         "--output-format": "stream-json",
@@ -81,66 +82,62 @@ def _arguments(process: CliProcess) -> list[str]:
         "--setting-sources": "user",
         "--settings": json.dumps({"disableAllHooks": True}),
         "--mcp-config": json.dumps({"mcpServers": {"crew": server}}),
-        "--system-prompt-file": str(process.system),
-        "--model": process.route.model,
-        "--effort": "low" if process.route.effort == "minimal" else process.route.effort,
-        "--resume": process.resumes,
+        "--system-prompt-file": str(cli.system),
+        "--model": cli.route.model,
+        "--effort": "low" if cli.route.effort == "minimal" else cli.route.effort,
+        "--resume": cli.resumes,
     }
     flags = ["-p", "--verbose", "--include-partial-messages", "--strict-mcp-config", "--disable-slash-commands"]
     return [*flags, "--tools", "", *(f"{name}={value}" for name, value in options.items() if value)]
 
 
-def _input(process: CliProcess) -> str:
-    content: list[dict[str, Any]] = [{"type": "text", "text": process.message}]
-    for kind, data in map(encoded, process.media):
+def _input(cli: CliProcess) -> str:
+    content: list[dict[str, Any]] = [{"type": "text", "text": cli.message}]
+    for kind, data in map(encoded, cli.media):
         source = {"type": "base64", "media_type": kind, "data": data}
         content.append({"type": "image" if kind.startswith("image/") else "document", "source": source})
     return json.dumps({"type": "user", "message": {"role": "user", "content": content}}) + "\n"
 
 
-def _record_usage(process: CliProcess, model: str, usage: dict[str, Any]) -> None:
+def _record_usage(cli: CliProcess, model: str, usage: dict[str, Any]) -> None:
     names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
     fresh, cached, written, output = (usage.get(name) or 0 for name in names)
-    process.meter.record(model, fresh + cached + written, cached, output, written=written, priced_later=True)
+    cli.meter.record(model, fresh + cached + written, cached, output, written=written, priced_later=True)
 
 
-async def run_session(process: CliProcess) -> Outcome | None:
+async def run_session(cli: CliProcess) -> Outcome | None:
     reply: dict[str, Any] = {}
     outcome, resets = None, None
-    async for event in process.events(_arguments(process), VARIABLES, _input(process)):
+    async for event in cli.events(_arguments(cli), VARIABLES, _input(cli)):
         match event:
             case {"type": "system", "subtype": "init", "session_id": session}:
-                process.opened(session)
-                if process.route.billing == "subscription" and (source := event.get("apiKeySource", "none")) != "none":
-                    fix = f"To allow that, set providers.{process.route.name}.billing to api."
-                    return Outcome(error=f"It would bill {source}, not the subscription. {fix}", error_kind="auth")
+                cli.opened(session)
+                if cli.route.billing == "subscription" and (source := event.get("apiKeySource", "none")) != "none":
+                    fix = f"To allow that, set providers.{cli.route.name}.billing to api."
+                    return failed("auth", f"It would bill {source}, not the subscription. {fix}")
                 if dig(next(iter(event.get("mcp_servers") or []), None), "status") != "connected":
-                    return Outcome(
-                        error="It did not load crew's tools. Does a policy forbid MCP?", error_kind="request"
-                    )
+                    return failed("request", "It did not load crew's tools. Does a policy forbid MCP?")
             case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
                 reply = message
             case {"type": "stream_event", "event": {"delta": {"type": "text_delta", "text": text}}}:
-                process.text.add(text)
+                cli.text.add(text)
             case {"type": "stream_event", "event": {"delta": {"type": "thinking_delta", "thinking": text}}}:
-                process.text.add(text, thinking=True)
+                cli.text.add(text, thinking=True)
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
                 _record_usage(
-                    process, reply["model"], reply["usage"] | {name: count for name, count in usage.items() if count}
+                    cli, reply["model"], reply["usage"] | {name: count for name, count in usage.items() if count}
                 )
             case {"type": "assistant", "message": {"content": [{"type": "tool_use", "name": name}]}}:
-                process.saw_call(name, crews=name.startswith("mcp__crew__"))
+                cli.saw_call(name, crews=name.startswith("mcp__crew__"))
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": int(at)}}:
                 resets = max(at - time.time(), 1)
             case {"type": "result"}:
-                since = event.get("model_usage_since_last_result") or (
-                    None if process.resumes else event.get("modelUsage")
-                )
+                since = event.get("model_usage_since_last_result") or (None if cli.resumes else event.get("modelUsage"))
                 if since:
-                    process.meter.reconcile_cost(sum(usage["costUSD"] for usage in since.values()))
+                    cli.meter.reconcile_cost(sum(usage["costUSD"] for usage in since.values()))
                 text = event.get("result") or " ".join(event.get("errors") or [])
-                failed = event.get("is_error") or event["subtype"] != "success"
-                outcome = failure(text, event.get("api_error_status"), resets) if failed else Outcome(text)
+                is_error = event.get("is_error") or event["subtype"] != "success"
+                outcome = classify(text, event.get("api_error_status"), resets) if is_error else Outcome(text)
     return outcome
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from crew.runners import rate_limits
 from crew.runners.base import Outcome
-from crew.runners.cli.errors import failure
+from crew.runners.cli.errors import classify
 from crew.runners.cli.files import Env, dig, folder, read
 from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
+from crew.runners.cli.server import BRIDGE
 
 SWITCHED_OFF = (
     "apps", "browser_use", "computer_use", "goals", "hooks", "image_generation", "memories", "multi_agent", "plugins",
@@ -78,23 +79,23 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-async def _catalog(process: CliProcess, env: Env) -> str | None:
+async def _catalog(cli: CliProcess, env: Env) -> str | None:
     """Codex's own list of models, less the tools that come with each, which no setting removes.
 
     Without it the model is still offered `apply_patch`, and the read-only sandbox refuses every patch.
     """
-    cached, key = _catalogs(), process.route.name
+    cached, key = _catalogs(), cli.route.name
     if key not in cached:
-        async for listing in process.events(["debug", "models"], env, ""):
+        async for listing in cli.events(["debug", "models"], env, ""):
             if models := [model | PLAIN_MODEL for model in listing.get("models", [])]:
                 cached[key] = json.dumps({"models": models})
-    return str(process.file("models.json", cached[key])) if key in cached else None
+    return str(cli.file("models.json", cached[key])) if key in cached else None
 
 
-async def _arguments(process: CliProcess, config: dict[str, Any], env: Env) -> list[str]:
+async def _arguments(cli: CliProcess, config: dict[str, Any], env: Env) -> list[str]:
     server = {
-        "command": process.bridge[0],
-        "args": process.bridge[1:],
+        "command": BRIDGE[0],
+        "args": BRIDGE[1:],
         "env_vars": ["CREW_TOOLS"],
         "required": True,
         "supports_parallel_tool_calls": True,
@@ -106,75 +107,71 @@ async def _arguments(process: CliProcess, config: dict[str, Any], env: Env) -> l
     theirs = {name: {"enabled": False} for name in config.get("mcp_servers", {})}
     settings = SETTINGS | {
         "mcp_servers": theirs | {"crew_tools": server},
-        "model_catalog_json": await _catalog(process, env),
-        "model_instructions_file": str(process.system),
-        "model_reasoning_effort": {"minimal": "low", "max": "xhigh"}.get(
-            process.route.effort or "", process.route.effort
-        ),
+        "model_catalog_json": await _catalog(cli, env),
+        "model_instructions_file": str(cli.system),
+        "model_reasoning_effort": {"minimal": "low", "max": "xhigh"}.get(cli.route.effort or "", cli.route.effort),
     }
     if _gateway(config):
         settings["model_providers"] = {config["model_provider"]: {"request_max_retries": 0, "stream_max_retries": 0}}
     return [
         *("exec", "--json", "--skip-git-repo-check", "--sandbox=read-only"),
         *(f"--config={key}={_toml(value)}" for key, value in settings.items() if value is not None),
-        *([f"--model={process.route.model}"] if process.route.model else []),
-        *(["resume", process.resumes] if process.resumes else []),
+        *([f"--model={cli.route.model}"] if cli.route.model else []),
+        *(["resume", cli.resumes] if cli.resumes else []),
         "-",
-        *(f"--image={path}" for path in process.media if path.suffix.lower() != ".pdf"),
+        *(f"--image={path}" for path in cli.media if path.suffix.lower() != ".pdf"),
     ]
 
 
-def _record_usage(process: CliProcess, model: str | None, usage: dict[str, int]) -> None:
+def _record_usage(cli: CliProcess, model: str | None, usage: dict[str, int]) -> None:
     counts = usage["input_tokens"], usage["cached_input_tokens"], usage["output_tokens"]
-    process.meter.record(model, *counts, written=usage.get("cache_write_input_tokens", 0))
+    cli.meter.record(model, *counts, written=usage.get("cache_write_input_tokens", 0))
 
 
-async def run_session(process: CliProcess) -> Outcome | None:
-    config, env = _config(process.env), {}
-    if process.route.billing == "api":
-        env = process.users_variables(str(_gateway(config).get("env_key")))
-        if (key := process.env.get("OPENAI_API_KEY")) and not (_home(process.env) / "auth.json").exists():
-            env["CODEX_API_KEY"] = process.env.get("CODEX_API_KEY", key)
+async def run_session(cli: CliProcess) -> Outcome | None:
+    config, env = _config(cli.env), {}
+    if cli.route.billing == "api":
+        env = cli.users_variables(str(_gateway(config).get("env_key")))
+        if (key := cli.env.get("OPENAI_API_KEY")) and not (_home(cli.env) / "auth.json").exists():
+            env["CODEX_API_KEY"] = cli.env.get("CODEX_API_KEY", key)
 
     def record(line: dict[str, Any]) -> None:
         match line:
             case {"type": "token_usage_record", "payload": {"usage": usage}}:
-                _record_usage(process, line["payload"].get("model"), usage)
+                _record_usage(cli, line["payload"].get("model"), usage)
             case {"type": "event_msg", "payload": {"model_context_window": int(window)}}:
-                process.meter.window = window
+                cli.meter.window = window
             case {"type": "response_item", "payload": {"type": "function_call" | "custom_tool_call"} as call}:
                 if "crew" not in call.get("namespace", ""):
-                    process.refuse_call(call["name"])
+                    cli.refuse_call(call["name"])
 
     def follow(session: str) -> None:
         """The stream tells usage only at the end, and for all turns together. The session's file has each reply's."""
-        process.follow(_home(process.env) / "sessions", f"*/*/*/rollout-*-{session}.jsonl", record)
+        cli.follow(_home(cli.env) / "sessions", f"*/*/*/rollout-*-{session}.jsonl", record)
 
-    if process.resumes:
-        follow(process.resumes)
-    async for event in process.events(
-        await _arguments(process, config, env), env, process.message + process.media_note(".pdf")
-    ):
+    if cli.resumes:
+        follow(cli.resumes)
+    async for event in cli.events(await _arguments(cli, config, env), env, cli.message + cli.media_note(".pdf")):
         match event:
             case {"type": "thread.started", "thread_id": session}:
-                process.opened(session)
-                if session != process.resumes:
+                cli.opened(session)
+                if session != cli.resumes:
                     follow(session)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
-                process.text.add(text, whole=True)
+                cli.text.add(text, whole=True)
             case {"type": "item.started", "item": {"type": "mcp_tool_call"}}:
-                process.text.mark_call()
+                cli.text.mark_call()
             case {"type": "item.completed", "item": {"type": "reasoning", "text": text}}:
-                process.text.add(text, thinking=True)
-            case {"type": "error", "message": message} if failure(message).error_kind in ("auth", "rate"):
-                return failure(message)
+                cli.text.add(text, thinking=True)
+            case {"type": "error", "message": message} if classify(message).error_kind in ("auth", "rate"):
+                return classify(message)
             case {"type": "turn.failed", "error": {"message": message}}:
-                return failure(message)
+                return classify(message)
             case {"type": "turn.completed", "usage": usage}:
-                process.read_session_files()
-                if not process.meter.replies:
-                    _record_usage(process, None, usage)
-                return Outcome(process.text.answer)  # Its session is saved, and it would take two seconds to exit.
+                cli.read_session_files()
+                if not cli.meter.replies:
+                    _record_usage(cli, None, usage)
+                return Outcome(cli.text.answer)  # Its session is saved, and it would take two seconds to exit.
     return None
 
 

@@ -24,7 +24,7 @@ _PATTERNS: dict[ErrorKind, str] = {
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
-def failure(message: str, status: int | None = None, retry_after: float | None = None) -> Outcome:
+def classify(message: str, status: int | None = None, retry_after: float | None = None) -> Outcome:
     error_kind, wait = _error_kind(message, status), retry_after or _wait(message)
     if error_kind == "rate" and not wait and re.search(_QUOTA, message, re.IGNORECASE):
         wait = UNKNOWN_RESET

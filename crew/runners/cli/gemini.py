@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from crew.runners.base import Outcome
-from crew.runners.cli.errors import failure
+from crew.runners.cli.errors import classify
 from crew.runners.cli.files import Env, dig, folder, read_commented
 from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
+from crew.runners.cli.server import BRIDGE
 
 POLICY = """
 [[rule]]
@@ -54,82 +55,78 @@ def signed_in(env: Env) -> Billing | None:
     return "api" if chosen or env.get("GEMINI_API_KEY") else None
 
 
-def configure(process: CliProcess) -> tuple[list[str], dict[str, str]]:
+def configure(cli: CliProcess) -> tuple[list[str], dict[str, str]]:
     """Settings can be given only as those of the working folder, which is crew's own and so can be trusted."""
-    server = {"command": process.bridge[0], "args": process.bridge[1:], "env": {"CREW_TOOLS": "$CREW_TOOLS"}}
+    server = {"command": BRIDGE[0], "args": BRIDGE[1:], "env": {"CREW_TOOLS": "$CREW_TOOLS"}}
     method = "oauth-personal"
-    if process.route.billing == "api":
-        method = chosen if (chosen := _chosen(process.env)) not in (None, method) else "gemini-api-key"
+    if cli.route.billing == "api":
+        method = chosen if (chosen := _chosen(cli.env)) not in (None, method) else "gemini-api-key"
     settings = SETTINGS | {
         "mcpServers": {"crew": server | {"trust": True, "timeout": FOREVER_MS}},
         "security": {"auth": {"selectedType": method}},
     }
-    (process.folder / ".gemini").mkdir(exist_ok=True)
-    os.replace(process.file("settings.json", json.dumps(settings)), process.folder / ".gemini/settings.json")
-    (process.folder / ".gemini/.env").touch()  # Ends its search for one, which could bring a billed key.
-    policy = process.file(
-        "policy.toml", POLICY.format(json.dumps([f"mcp_crew_{tool.name}" for tool in process.turn.tools]))
-    )
+    (cli.folder / ".gemini").mkdir(exist_ok=True)
+    os.replace(cli.file("settings.json", json.dumps(settings)), cli.folder / ".gemini/settings.json")
+    (cli.folder / ".gemini/.env").touch()  # Ends its search for one, which could bring a billed key.
+    policy = cli.file("policy.toml", POLICY.format(json.dumps([f"mcp_crew_{tool.name}" for tool in cli.turn.tools])))
     arguments = ["--extensions=none", "--allowed-mcp-server-names=crew", f"--policy={policy}"]
     variables = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true", "NO_BROWSER": "true"}
     return (
-        [*arguments, *([f"--model={process.route.model}"] if process.route.model else [])],
-        variables | {"GEMINI_SYSTEM_MD": str(process.system)},
+        [*arguments, *([f"--model={cli.route.model}"] if cli.route.model else [])],
+        variables | {"GEMINI_SYSTEM_MD": str(cli.system)},
     )
 
 
-def follow(process: CliProcess, session: str) -> None:
+def follow(cli: CliProcess, session: str) -> None:
     """The stream tells usage only at the end. The session's file has each reply's, and repeats it."""
     seen: set[str] = set()
 
     def record(line: dict[str, Any]) -> None:
         if (tokens := line.get("tokens")) and line["id"] not in seen:
             seen.add(line["id"])
-            process.meter.record(
+            cli.meter.record(
                 line.get("model"), tokens["input"], tokens["cached"], tokens["output"] + tokens["thoughts"]
             )
         # Over ACP it does not tell of a call to a tool that is switched off.
-        for call in line.get("toolCalls", []) if process.route.provider.type == "acp" else []:
+        for call in line.get("toolCalls", []) if cli.route.provider.type == "acp" else []:
             if call["name"].startswith("mcp_crew_"):
-                process.refused_calls.clear()
+                cli.refused_calls.clear()
             elif call["id"] not in seen:
                 seen.add(call["id"])
-                process.refuse_call(call["name"])
+                cli.refuse_call(call["name"])
 
-    process.follow(_home(process.env) / "tmp", f"{process.folder.name}*/chats/session-*-{session[:8]}.jsonl", record)
+    cli.follow(_home(cli.env) / "tmp", f"{cli.folder.name}*/chats/session-*-{session[:8]}.jsonl", record)
 
 
-async def run_session(process: CliProcess) -> Outcome | None:
-    arguments, env = configure(process)
-    if process.resumes:
-        arguments.append(f"--resume={process.resumes}")
-        follow(process, process.resumes)
+async def run_session(cli: CliProcess) -> Outcome | None:
+    arguments, env = configure(cli)
+    if cli.resumes:
+        arguments.append(f"--resume={cli.resumes}")
+        follow(cli, cli.resumes)
     result: dict[str, Any] = {}
     problem = ""
-    async for event in process.events(
-        ["--output-format=stream-json", *arguments], env, process.message + process.media_note()
-    ):
+    async for event in cli.events(["--output-format=stream-json", *arguments], env, cli.message + cli.media_note()):
         match event:
             case {"type": "init", "session_id": session}:
-                process.opened(session)
-                if session != process.resumes:
-                    follow(process, session)
+                cli.opened(session)
+                if session != cli.resumes:
+                    follow(cli, session)
             case {"type": "message", "role": "assistant", "content": text}:
-                process.text.add(text)
+                cli.text.add(text)
             case {"type": "tool_use", "tool_name": name}:
-                process.saw_call(name, crews=name.startswith("mcp_crew_"))
+                cli.saw_call(name, crews=name.startswith("mcp_crew_"))
             case {"type": "error", "message": message}:
                 problem = message
             case {"type": "result"}:
                 result = event
     if stats := result.get("stats"):
-        process.meter.reconcile_tokens(
+        cli.meter.reconcile_tokens(
             stats["input_tokens"], stats["cached"], stats["total_tokens"] - stats["input_tokens"]
         )
-    if result.get("status") == "success" and (process.text.answer or not problem):
-        return Outcome(process.text.answer)
-    if result or process.code in STATUS:
-        return failure(dig(result, "error", "message") or problem or process.stderr_tail, STATUS.get(process.code or 0))
+    if result.get("status") == "success" and (cli.text.answer or not problem):
+        return Outcome(cli.text.answer)
+    if result or cli.code in STATUS:
+        return classify(dig(result, "error", "message") or problem or cli.stderr_tail, STATUS.get(cli.code or 0))
     return None
 
 

@@ -17,10 +17,10 @@ from crew.runners import rate_limits
 from crew.runners.base import Outcome, Route, Turn
 from crew.runners.cli import prompt
 from crew.runners.cli.files import Env, Record, TailedFile, parse_line, session_bus
-from crew.runners.cli.server import BRIDGE, load_sdk
-from crew.runners.cli.usage import UsageMeter
-from crew.runners.history import ConversationHistory
+from crew.runners.cli.server import load_sdk
+from crew.runners.history import History
 from crew.runners.text_buffer import TextBuffer
+from crew.runners.usage import UsageMeter
 from crew.text import headline, mask
 from crew.workspace.shell.shell import Child, Shell
 
@@ -89,18 +89,8 @@ class CliProgram:
 
 
 class CliProcess:
-    bridge = BRIDGE
-    """The command that is crew's MCP server. It needs the variable CREW_TOOLS."""
-
     def __init__(
-        self,
-        program: CliProgram,
-        route: Route,
-        turn: Turn,
-        history: ConversationHistory,
-        shell: Shell,
-        files: Path,
-        resume: bool,
+        self, program: CliProgram, route: Route, turn: Turn, history: History, shell: Shell, files: Path, resume: bool
     ) -> None:
         self.program, self.route, self.turn = program, route, turn
         self._shell, self._files = shell, files
@@ -120,7 +110,7 @@ class CliProcess:
         """The tools of its own that the model has called, and been refused, since it last used one of crew's."""
         self.on_log: Callable[[str], None] = lambda line: None
         self.pending_failure: tuple[float, Outcome] | None = None
-        self.started_at = self.active_at = time.monotonic()
+        self._started = self.active_at = time.monotonic()
         self._has_output = False
         self.code: int | None = None
         self._log = b""
@@ -143,11 +133,13 @@ class CliProcess:
         paths = [str(path) for path in self._media if path.name.lower().endswith(suffix)]
         return f"\n\nAttached, for you to open with `read` first: {', '.join(paths)}" if paths else ""
 
+    def log_elapsed(self, what: object) -> None:
+        log.debug("%s: %s: %s after %.3f s", self.turn.context.task, self.route, what, time.monotonic() - self._started)
+
     def output_arrived(self) -> None:
-        self.active_at = time.monotonic()
         if not self._has_output:
-            self._has_output, seconds = True, self.active_at - self.started_at
-            log.debug("%s: %s: first byte after %.3f s", self.turn.context.task, self.route, seconds)
+            self.log_elapsed("first byte")
+        self.active_at, self._has_output = time.monotonic(), True
 
     def opened(self, session: str) -> None:
         self.session, self.is_open = session, True
@@ -169,9 +161,8 @@ class CliProcess:
 
     def fail_soon(self, outcome: Outcome | None) -> None:
         """Ends the process with `outcome` unless the CLI soon reports more. None withdraws that."""
-        self.pending_failure = (
-            (self.pending_failure or (time.monotonic() + FAILURE_GRACE_SECONDS, outcome)) if outcome else None
-        )
+        deadline = time.monotonic() + FAILURE_GRACE_SECONDS
+        self.pending_failure = (self.pending_failure or (deadline, outcome)) if outcome else None
 
     def follow(self, folder: Path, pattern: str, record: Callable[[Record], None]) -> None:
         """Hands `record` the lines of a session's file: for a resumed session, those from now on."""
@@ -187,7 +178,6 @@ class CliProcess:
 
     @property
     def stderr_tail(self) -> str:
-        """The end of its stderr."""
         lines = self._log.decode(errors="replace").splitlines()[len(self._log) >= 4000 :]
         return "\n".join([line for line in lines if not line.startswith(("    at ", "timestamp="))][-8:]).strip()
 

@@ -16,7 +16,8 @@ from crew.tools.core.calls import is_parallel
 from crew.workspace.shell.process import LONGEST_LINE
 
 BRIDGE = [sys.executable, "-I", "-S", str(Path(__file__).with_name("bridge.py"))]
-Call = Callable[[str, dict[str, Any]], Awaitable[tuple[Result, bool]]]
+"""The command that is crew's MCP server. It needs the variable CREW_TOOLS."""
+MakeCall = Callable[[str, dict[str, Any]], Awaitable[tuple[Result, bool]]]
 """Makes a call. The flag says that the CLI's turn ends with it."""
 
 
@@ -26,7 +27,7 @@ async def load_sdk() -> None:
 
 
 @asynccontextmanager
-async def serving(tools: Sequence[Tool], call: Call) -> AsyncIterator[str]:
+async def serving(tools: Sequence[Tool], call: MakeCall) -> AsyncIterator[str]:
     """Yields what `bridge` needs in CREW_TOOLS. CallHandler that still run at the end are cancelled."""
     secret = secrets.token_hex(24)
     connections: set[asyncio.Task[None]] = set()
@@ -64,7 +65,7 @@ class _Output:
 
 
 async def _serve_mcp(
-    tools: Sequence[Tool], call: Call, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    tools: Sequence[Tool], call: MakeCall, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     from mcp import types
     from mcp.server.lowlevel import Server

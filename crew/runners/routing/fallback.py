@@ -9,7 +9,7 @@ from crew.journal.conversations import Message
 from crew.journal.events import ModelChosen, Notice
 from crew.runners import catalog, rate_limits
 from crew.runners.base import Outcome, Route, Runner, RunnerError, Turn
-from crew.runners.history import ConversationHistory
+from crew.runners.history import History
 from crew.runners.routing import router
 from crew.text import headline, mask
 
@@ -84,16 +84,16 @@ async def run_turn(routes: list[Route], turn: Turn, *, wait_for_quota: bool = Fa
         if outcome.error_kind == "request" and option.route.guessed and not outcome.progressed:
             options.insert(options.index(option) + 1, Candidate(replace(option.route, model=None, guessed=False)))
 
-    for failed in options:
+    for tried in options:
         # Whoever comes next has nothing better to do than to try again, with a short backoff.
-        if failed.cause.error_kind == "outage" and failed.pause <= rate_limits.LONGEST_BACKOFF:
-            rate_limits.breaker(failed.route).failures = 0
+        if tried.cause.error_kind == "outage" and tried.pause <= rate_limits.LONGEST_BACKOFF:
+            rate_limits.breaker(tried.route).failures = 0
     return Outcome(error="\n".join(map(str, options)), error_kind=(current or options[0]).cause.error_kind)
 
 
 async def attempt(route: Route, turn: Turn) -> Outcome:
     """One try on one model."""
-    runner, history = await _runner(route), ConversationHistory(turn.context.conversation, turn.key)
+    runner, history = await _runner(route), History(turn.context.conversation, turn.key)
     history.add_request(turn.prompt, turn.media)
     try:
         outcome = await runner.run(route, turn, history)

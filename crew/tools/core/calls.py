@@ -105,15 +105,15 @@ def _known(tools: Sequence[Tool], name: str, args: Arguments) -> Tool | None:
 
 def _unwrap(tools: Sequence[Tool], name: str, args: Arguments) -> tuple[str, Any]:
     """The name and the arguments of the tool that is meant: the one behind the gateway, if it is being called."""
-    given = _parsed(args)
+    given = parse_json(args)
     if any(tool.name == name and tool.behind for tool in tools) and isinstance(given, dict) and "name" in given:
         beside = {key: value for key, value in given.items() if key not in ("name", "args")}
         if given.get("args") is not None or beside:
-            return str(given["name"]), _parsed(given.get("args") or beside)
+            return str(given["name"]), parse_json(given.get("args") or beside)
     return name, given
 
 
-def _parsed(value: Any) -> Any:
+def parse_json(value: Any) -> Any:
     """JSON text as data. Text that is not JSON stays as it is."""
     if isinstance(value, str) and value.strip():
         with suppress(ValueError, RecursionError):
@@ -143,7 +143,7 @@ def _checked(tool: Tool, given: Any) -> dict[str, Any]:
 def _coerce(value: Any, shape: dict[str, Any]) -> Any:
     """What the model meant. They send null or "" for what they leave out, JSON as text, and one value for a list."""
     kind = shape.get("type")
-    if kind in ("array", "object") and isinstance(value, str) and isinstance(data := _parsed(value), list | dict):
+    if kind in ("array", "object") and isinstance(value, str) and isinstance(data := parse_json(value), list | dict):
         value = data if value.strip() or kind == "object" else []
     if kind == "array":
         return [_coerce(item, shape.get("items", {})) for item in (value if isinstance(value, list) else [value])]

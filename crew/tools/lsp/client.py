@@ -1,4 +1,4 @@
-"""The conversation with one language server. Messages stay plain JSON, since servers stray from the schema."""
+"""The connection to one language server. Messages stay plain JSON, since servers deviate from the schema."""
 
 import asyncio
 import logging

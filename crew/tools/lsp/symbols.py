@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from crew.text import headline
+from crew.text import headline, listed
 from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.files.access import readable, shown, workspace, writable
@@ -186,5 +186,4 @@ def _problems(name: str, diagnostics: list[Any]) -> Iterator[str]:
 
 
 def _named(context: Context, files: list[Path]) -> str:
-    more = f" and {len(files) - 15} more files" if len(files) > 15 else ""
-    return ", ".join(shown(context, file) for file in sorted(files)[:15]) + more
+    return listed((shown(context, file) for file in sorted(files)), 15)

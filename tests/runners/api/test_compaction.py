@@ -14,7 +14,7 @@ from crew.journal import events as ev
 from crew.journal.conversations import Conversation
 from crew.journal.store import Journal
 from crew.runners.api import compaction
-from crew.runners.history import ConversationHistory
+from crew.runners.history import History
 from crew.runners.routing.router import chain
 from crew.tools.core.base import Tool
 from tests.support.scratch import WIRES, commit
@@ -157,13 +157,11 @@ def test_compacting_at_any_boundary_keeps_calls_requests_and_todos(repo, shape):
             await place.turn(REQUEST)
             (route,) = chain(place.seat.context.config, place.seat.context.agent)
             rows = place.rows()
-            for boundary in range(2, len(ConversationHistory(place.seat.context.conversation, "one").steps) + 1):
+            for boundary in range(2, len(History(place.seat.context.conversation, "one").steps) + 1):
                 context = place.colleague(f"{place.seat.context.run}-{boundary}")
                 for row in rows:
                     context.conversation.append(row)
-                await compaction.Compactor(
-                    route, context, ConversationHistory(context.conversation, "one"), 0
-                ).summarise(boundary)
+                await compaction.Compactor(route, context, History(context.conversation, "one"), 0).summarise(boundary)
                 assert (await place.turn("Next.", "two", context=context)).text == "Done."
                 request = strict.taken[-1]
                 assert all(request.text.count(text) == 1 for text in (REQUEST, TODO, "SUMMARY", *notes.values()))

@@ -13,7 +13,7 @@ from crew.demo.server import Reply, ScriptedCall, call, steps
 from crew.errors import Stop
 from crew.journal import events as ev
 from crew.runners.api import corrections
-from crew.runners.history import ConversationHistory
+from crew.runners.history import History
 from crew.runners.tool_calls import REPEATING
 from crew.tools.core.base import Result, Tool
 from tests.support.scratch import WIRES
@@ -228,7 +228,7 @@ def test_ids_that_a_server_repeats_become_unique(repo):
 def test_a_conversation_that_a_cli_began_is_carried_on_with_its_calls(repo, wire):
     async def main():
         async with desk(repo, lambda request: "Carried on.", wire) as place:
-            history = ConversationHistory(place.seat.context.conversation, "zero")
+            history = History(place.seat.context.conversation, "zero")
             history.add_request("Say nothing.", [])
             history.add_reply("", session={"claude": "s"})
             history.turn = "one"

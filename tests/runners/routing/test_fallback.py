@@ -11,7 +11,7 @@ from crew.demo.server import Reply, ScriptedServer, call, steps
 from crew.errors import Stop
 from crew.journal.events import ModelChosen, Notice, Spent
 from crew.runners import rate_limits
-from crew.runners.cli.errors import failure
+from crew.runners.cli.errors import classify
 from crew.runners.routing import fallback
 from crew.runners.routing.router import chain
 from tests.support import scratch
@@ -148,10 +148,10 @@ def test_a_prompt_that_ollama_would_truncate_is_refused_unsent_and_no_cloud_is_a
     ],
 )
 def test_a_clis_words_tell_the_fault_and_the_wait(message, error_kind, wait):
-    assert (failure(message).error_kind, failure(message).retry_after) == (error_kind, wait)
+    assert (classify(message).error_kind, classify(message).retry_after) == (error_kind, wait)
 
 
 def test_a_reset_on_another_day_is_read():
     then = datetime.now() + timedelta(days=3)
     message = f"You've hit your usage limit. Upgrade, or try again at {then:%b} {then.day}th, {then:%Y %-I:%M %p}."
-    assert failure(message).retry_after == pytest.approx(3 * 86400, abs=3700)
+    assert classify(message).retry_after == pytest.approx(3 * 86400, abs=3700)

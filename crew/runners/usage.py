@@ -1,4 +1,4 @@
-"""What a CLI spends, as the events that every runner gives."""
+"""Prices what a model has used, and reports it as Spent events."""
 
 import logging
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class UsageMeter:
         self._model: str | None = None
         self.replies = 0
         self.window: int | None = None
-        """The model's, if the CLI has told it."""
+        """The model's, if the runner knows it."""
         self.on_reply: Callable[[], None] = lambda: None
 
     def record(
@@ -45,7 +45,7 @@ class UsageMeter:
             cost = self._price(input_, cached, output, written)
             if cost is None and priced_later:
                 cost, self._price_pending = 0.0, True
-        self._emit(input_, cached, output, cost, None if summed else self._share(input_))
+        self.emit(input_, cached, output, cost, None if summed else self._share(input_))
 
     def reconcile_tokens(self, input_: int, cached: int, output: int) -> None:
         """Takes the CLI's totals, which include requests that were not seen one by one."""
@@ -56,7 +56,7 @@ class UsageMeter:
     def reconcile_cost(self, dollars: float | None = None) -> None:
         """Takes the CLI's total cost. Without one, replies that waited for a price are of unknown cost."""
         if self._price_pending:
-            self._emit(0, 0, 0, None if dollars is None else max(dollars - self._dollars, 0))
+            self.emit(0, 0, 0, None if dollars is None else max(dollars - self._dollars, 0))
             self._price_pending = False
 
     def _share(self, tokens: int) -> float | None:
@@ -73,7 +73,7 @@ class UsageMeter:
             route = replace(route, model=self._model or route.model)
         return catalog.cost(settings, route, input_, output, cached, written)
 
-    def _emit(self, input_: int, cached: int, output: int, cost: float | None, used: float | None = None) -> None:
+    def emit(self, input_: int, cached: int, output: int, cost: float | None, used: float | None = None) -> None:
         self._tokens = (self._tokens[0] + input_, self._tokens[1] + cached, self._tokens[2] + output)
         self._dollars += cost or 0
         task, model = self._context.task, str(self._route)
