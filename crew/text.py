@@ -192,3 +192,12 @@ def listed(names: Iterable[str], most: int = 10) -> str:
 def escape_unprintable(text: str) -> str:
     """For what the user is asked to approve: nothing in it is dropped, so nothing in it can hide."""
     return "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def sections(**parts: str | None) -> str:
+    """A prompt of the parts that are not empty, each in a tag of its name."""
+    return "\n\n".join(f"<{name}>\n{text.strip()}\n</{name}>" for name, text in parts.items() if text and text.strip())

@@ -108,6 +108,8 @@ class AgentFile(Section):
     """Skills that it always has in its prompt."""
     prompt: Filled = ""
     """Its system prompt. A new agent needs one."""
+    passes_rights: bool = False
+    """Whether the plans that it runs have its caller's rights to write and run commands, and not its own."""
     listed: bool = True
     """Whether other agents are told of it. One that is not can still be used by name."""
     disabled: bool = False

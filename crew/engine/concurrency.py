@@ -17,7 +17,7 @@ async def cancel(tasks: Iterable[asyncio.Future[Any]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def gravest(stops: Iterable[Stop]) -> Stop:
+def most_serious(stops: Iterable[Stop]) -> Stop:
     """A limit comes before a question, since an answer would not get the run past it."""
     return min(stops, key=lambda stop: stop.status == "waiting")
 
@@ -27,7 +27,7 @@ async def together(*work: Awaitable[T]) -> list[T]:
     results = await asyncio.gather(*work, return_exceptions=True)
     errors = [result for result in results if isinstance(result, BaseException)]
     if stops := [error for error in errors if isinstance(error, Stop)]:
-        raise gravest(stops)
+        raise most_serious(stops)
     if errors:
         raise errors[0]
     return [result for result in results if not isinstance(result, BaseException)]

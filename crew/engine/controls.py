@@ -25,7 +25,7 @@ def apply_controls(run: Run, halt: Callable[[], None]) -> None:
             run.working[target].cancel()
         elif kind == "retry" and target in run.retries:
             run.retries[target]()
-        run.journal.settle(number)
+        run.journal.acknowledge(number)
 
 
 async def listen(run: Run, halt: Callable[[], None]) -> None:

@@ -8,12 +8,13 @@ from pathlib import PurePosixPath
 from crew.config.settings import Check
 from crew.engine.agents.permissions import check_shell
 from crew.engine.agents.turn import take_turn
-from crew.engine.delivery.apply import commit_work
-from crew.engine.jobs import Attempt, AttemptResult, CheckResult
+from crew.engine.jobs import Attempt, AttemptResult, CheckResult, Job, describe
 from crew.engine.run import Run
+from crew.engine.verify.checks import LEFT_OUT
 from crew.journal import events as ev
 from crew.text import clip, listed
 from crew.workspace.git.merge import overlay, unresolved
+from crew.workspace.snapshots.snapshot import collect_work
 from crew.workspace.worktrees.checkout import Checkout
 from crew.workspace.worktrees.missing import missed_by
 from crew.workspace.worktrees.toolchains import LOCK_FILES, relock_command
@@ -21,14 +22,15 @@ from crew.workspace.worktrees.toolchains import LOCK_FILES, relock_command
 OUTPUT_LIMIT = 12_000
 
 
-def describe(failures: list[CheckResult]) -> str:
-    return "\n\n".join(f"`{failure.command}` failed:\n{failure.output.strip()}" for failure in failures)
-
-
 class LocalExecutor:
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._exclusive = asyncio.Lock()
+    remote = False
+
+    def __init__(self, run: Run, exclusive: asyncio.Lock | None = None) -> None:
+        """Exclusive checks hold the lock, which a worker shares among its runs."""
+        self._run, self._exclusive = run, exclusive or asyncio.Lock()
+
+    async def turn(self, job: Job, checkout: Checkout) -> AttemptResult:
+        return await take_turn(self._run, job, checkout)
 
     async def attempt(self, attempt: Attempt) -> AttemptResult:
         if attempt.job.writes:
@@ -36,13 +38,13 @@ class LocalExecutor:
         async with self._run.pool.reading(attempt.base) as checkout:
             work = await take_turn(self._run, attempt.job, checkout)
         if attempt.verify and not work.error:
-            (verdict,) = await self.check(attempt.base, [Check(run=attempt.verify)], "verify", [])
-            return work if verdict.passed else replace(work, error=describe([verdict]))
+            (result,) = await self.check(attempt.base, [Check(run=attempt.verify)], "verify", [])
+            return work if result.passed else replace(work, error=describe([result]))
         return work
 
     async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:
         async with self._run.pool.borrow(commit) as checkout:
-            return [await self._judge(checkout, check, stage, again=check.run not in known_red) for check in checks]
+            return [await self._run_check(checkout, check, stage, again=check.run not in known_red) for check in checks]
 
     async def release(self, task: str, *, save: bool = False) -> None:
         await self._run.pool.release(f"{self._run.id}/{task}", save=save)
@@ -57,17 +59,28 @@ class LocalExecutor:
         work = AttemptResult() if only_locks else await take_turn(run, job, checkout)
         if work.error:
             return work
-        relocks = [await self._judge(checkout, Check(run=relock_command(lock)), "verify", job.task) for lock in locks]
-        base, commit = run.pool.base(checkout), await commit_work(run, job.task, checkout)
+        relocks = [
+            await self._run_check(checkout, Check(run=relock_command(lock)), "verify", job.task) for lock in locks
+        ]
+        base, commit = run.pool.base(checkout), await self._commit_work(job.task, checkout)
         work = replace(work, base=base, commit=commit, files=list(await run.repo.changed(base, commit)))
         if attempt.conflicts and (marked := await unresolved(run.repo, commit, attempt.conflicts)):
             return replace(work, problem=f"Conflict markers are still in: {', '.join(marked)}")
-        failures = [verdict for verdict in relocks if not verdict.passed]
+        failures = [result for result in relocks if not result.passed]
         if attempt.verify and not failures:
             run.emit(ev.TaskMoved(job.task, "verifying"))
-            verdict = await self._judge(checkout, self._as_check(attempt.verify), "verify", job.task)
-            failures = [] if verdict.passed else [verdict]
+            result = await self._run_check(checkout, self._as_check(attempt.verify), "verify", job.task)
+            failures = [] if result.passed else [result]
         return replace(work, problem=describe(failures) or None)
+
+    async def _commit_work(self, task: str, checkout: Checkout) -> str:
+        """What no commit can take is kept beside it, and the user is told."""
+        run = self._run
+        aside = run.pool.aside(f"{run.id}/{task}")
+        commit, paths = await collect_work(run.repo, checkout, aside)
+        if paths:
+            run.warn(f"Left out of {task}'s change, as ignored, {LEFT_OUT}: {listed(paths)}. Copies are in {aside}")
+        return commit
 
     def _as_check(self, command: str) -> Check:
         """A `verify` that is also a configured check has that check's time limit and exclusiveness."""
@@ -80,7 +93,7 @@ class LocalExecutor:
             tree = await overlay(repo, await repo.commit(tree, [attempt.base], "Conflicted"), attempt.base, locks)
         await self._run.pool.rebase(checkout, attempt.base, tree)
 
-    async def _judge(
+    async def _run_check(
         self, checkout: Checkout, check: Check, stage: str, task: str | None = None, *, again: bool = True
     ) -> CheckResult:
         run, seconds, failed = self._run, 0.0, False

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from crew.config.settings import Check
+from crew.journal.events import TurnEnded
+from crew.workspace.worktrees.checkout import Checkout
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Job:
     tools: list[str] = field(default_factory=list)
     """Given on top of the agent's own."""
     media: list[str] = field(default_factory=list)
+    finishes_todos: bool = False
+    """It is sent back to the todos that it leaves open, up to `max_attempts` times."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,13 @@ class AttemptResult:
     commit: str | None = None
     files: list[str] = field(default_factory=list)
 
+    def as_event(self, task: str, turn: str) -> TurnEnded:
+        return TurnEnded(task, turn, **vars(self))
+
+    @classmethod
+    def of(cls, ended: TurnEnded) -> "AttemptResult":
+        return cls(ended.text, ended.submitted, ended.error, ended.problem, ended.base, ended.commit, ended.files)
+
 
 @dataclass(frozen=True)
 class CheckResult:
@@ -66,7 +77,7 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class MergeRejection:
-    """Why work did not land, and the tree in which its agent goes on."""
+    """Why work was not merged, and the tree in which its agent goes on."""
 
     base: str
     tree: str
@@ -74,7 +85,16 @@ class MergeRejection:
     problem: str = ""
 
 
+def describe(failures: list[CheckResult]) -> str:
+    return "\n\n".join(f"`{failure.command}` failed:\n{failure.output.strip()}" for failure in failures)
+
+
 class Executor(Protocol):
+    remote: bool
+
+    async def turn(self, job: Job, checkout: Checkout) -> AttemptResult:
+        """One turn on this machine, in a checkout that is there already."""
+
     async def attempt(self, attempt: Attempt) -> AttemptResult: ...
 
     async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from crew.config.definitions.plans import Task
 from crew.config.definitions.skills import load_skills
 from crew.config.mcp_servers import load_servers
-from crew.engine.agents import attachments, tools
+from crew.engine.agents import attachments
 from crew.engine.run import NEEDS_GIT, Run
 from crew.errors import Refused, Stop
 from crew.runners.routing import router
@@ -14,13 +14,14 @@ from crew.tools.registry import check_names
 from crew.workspace import sandbox
 
 
-async def preflight(run: Run, roles: Iterable[Task], *, writes: bool) -> None:
-    """`roles` are the agents that the workflow is sure to need, with their models."""
+async def preflight(run: Run, roles: Iterable[Task], *, writes: bool, only_tasks: bool = False) -> None:
+    """`roles` are the agents that the workflow is sure to need, with their models. With `only_tasks` they all work
+    through the executor, so on workers this machine needs neither their providers nor a sandbox."""
     config = run.config
-    check_names(config, [tool.name for tool in tools.handed()])
-    if writes and run.found_repo is None:
+    check_names(config, [tool.name for tool in run.tools])
+    if writes and not run.has_repo:
         raise Refused(NEEDS_GIT)
-    away = run.on_workers and run.request.workflow == "team"  # Workers have their own providers and sandbox.
+    away = only_tasks and run.executor.remote
     wanted = dict.fromkeys((role.agent, tuple(role.model), role.category) for role in roles if not away)
     chains = [router.chain(config, config.agent(name), model=model, category=kind) for name, model, kind in wanted]
     explicit_budget = "usd" in run.request.settings.get("budget", {})
@@ -39,4 +40,4 @@ async def preflight(run: Run, roles: Iterable[Task], *, writes: bool) -> None:
     for warning in [*warnings, *(await run.repo.warnings() if writes else [])]:
         run.warn(warning)
     asyncio.get_running_loop().run_in_executor(None, router.warm, [chain[0] for chain in chains])
-    await attachments.take_in(run)
+    await attachments.attach(run)

@@ -1,11 +1,10 @@
 """Everything that can happen in a run.
 
-These are a stored format. A new event, or a new field with a default, needs nothing more; any other change needs a
-migration in `store`.
+Each `kind` and the names of its fields are a stored format. A new event, or a new field with a default, needs nothing
+more; any other change needs a step in `migrations`.
 """
 
 import json
-import re
 import time
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
@@ -23,9 +22,8 @@ class Event:
     """Only transcripts need it, so readers of a run's state skip it."""
     at: float = field(default_factory=time.time, kw_only=True)
 
-    def __init_subclass__(cls) -> None:
-        cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
-        KINDS[cls.kind] = cls
+    def __init_subclass__(cls, kind: str) -> None:
+        cls.kind, KINDS[kind] = kind, cls
 
     def line(self, run: str) -> str:
         """As `--events` and `crew logs --json` give it."""
@@ -33,15 +31,18 @@ class Event:
 
 
 @dataclass
-class RunStarted(Event):
+class RunStarted(Event, kind="run_started"):
     """Also the first event of each resume, with the request as it then stands."""
 
     request: dict[str, Any]
     budget: dict[str, Any] = field(default_factory=dict)
+    branch: str | None = None
+    """The one that the user had checked out. Empty for a detached HEAD."""
+    on_workers: bool = False
 
 
 @dataclass
-class RunEnded(Event):
+class RunEnded(Event, kind="run_ended"):
     status: RunStatus
     exit_code: int
     reason: str | None = None
@@ -49,27 +50,27 @@ class RunEnded(Event):
 
 
 @dataclass
-class Phase(Event):
+class Phase(Event, kind="phase"):
     name: str
 
 
 @dataclass
-class Notice(Event):
+class Notice(Event, kind="notice"):
     text: str
     warning: bool = False
     task: str | None = None
 
 
 @dataclass
-class Saved(Event):
-    """The result of a step, which a resumed run does not take again."""
+class Saved(Event, kind="saved"):
+    """What one module keeps for itself, through `RunLog.step` or a `Memo`. A fact that others read is an event."""
 
     key: str
     value: Any
 
 
 @dataclass
-class TaskAdded(Event):
+class TaskAdded(Event, kind="task_added"):
     task: str
     key: str
     """What the task is to the workflow that added it. A resumed run finds the task by it."""
@@ -82,14 +83,14 @@ class TaskAdded(Event):
 
 
 @dataclass
-class TaskMoved(Event):
+class TaskMoved(Event, kind="task_moved"):
     task: str
     stage: Literal["working", "verifying", "merging", "waiting"]
     attempt: int | None = None
 
 
 @dataclass
-class TaskEnded(Event):
+class TaskEnded(Event, kind="task_ended"):
     task: str
     status: TaskStatus
     result: str | None = None
@@ -98,14 +99,81 @@ class TaskEnded(Event):
 
 
 @dataclass
-class ModelChosen(Event):
+class TurnStarted(Event, kind="turn_started"):
+    task: str
+    turn: str
+
+
+@dataclass
+class TurnEnded(Event, kind="turn_ended"):
+    """The fields are those of `AttemptResult`."""
+
+    task: str
+    turn: str
+    text: str
+    submitted: Any
+    error: str | None
+    problem: str | None
+    base: str | None
+    commit: str | None
+    files: list[str]
+
+
+@dataclass
+class MergeRejected(Event, kind="merge_rejected"):
+    """Why a turn's work was not merged, and the tree in which its agent goes on."""
+
+    task: str
+    turn: str
+    base: str
+    tree: str
+    conflicts: list[str]
+    problem: str
+
+
+@dataclass
+class BackgroundStarted(Event, kind="background_started"):
+    task: str
+    notify: bool
+    grants_writes: bool
+    shell: bool
+    depth: int
+
+
+@dataclass
+class BackgroundRead(Event, kind="background_read"):
+    """The parent has, or is about to get, the outcome by another way than a note."""
+
+    task: str
+
+
+@dataclass
+class BackgroundEnded(Event, kind="background_ended"):
+    task: str
+
+
+@dataclass
+class Attached(Event, kind="attached"):
+    """The copies of the request's attachments, and those of them that have to be seen."""
+
+    files: list[str]
+    media: list[str]
+
+
+@dataclass
+class AttachmentsDescribed(Event, kind="attachments_described"):
+    text: str
+
+
+@dataclass
+class ModelChosen(Event, kind="model_chosen"):
     task: str
     model: str
     billing: Literal["api", "subscription", "local"] = "api"
 
 
 @dataclass
-class Spent(Event):
+class Spent(Event, kind="spent"):
     task: str
     model: str
     input_tokens: int
@@ -119,14 +187,14 @@ class Spent(Event):
 
 
 @dataclass
-class Prompted(Event):
+class Prompted(Event, kind="prompted"):
     detail = True
     task: str
     text: str
 
 
 @dataclass
-class Said(Event):
+class Said(Event, kind="said"):
     """A batch of streamed text."""
 
     detail = True
@@ -136,7 +204,7 @@ class Said(Event):
 
 
 @dataclass
-class ToolCalled(Event):
+class ToolCalled(Event, kind="tool_called"):
     detail = True
     task: str
     call: str
@@ -145,7 +213,7 @@ class ToolCalled(Event):
 
 
 @dataclass
-class ToolReturned(Event):
+class ToolReturned(Event, kind="tool_returned"):
     detail = True
     task: str
     call: str
@@ -155,26 +223,51 @@ class ToolReturned(Event):
 
 
 @dataclass
-class TodosSet(Event):
+class TodosSet(Event, kind="todos_set"):
     task: str
     items: list[dict[str, str]]
     """Each has `text` and a `status` of pending, doing or done."""
 
 
 @dataclass
-class NoteSent(Event):
+class NoteSent(Event, kind="note_sent"):
     task: str
     text: str
 
 
 @dataclass
-class NotesRead(Event):
+class NotesRead(Event, kind="notes_read"):
     task: str
     count: int
 
 
 @dataclass
-class Asked(Event):
+class NotesClosed(Event, kind="notes_closed"):
+    """While `closed`, the lead takes no more notes."""
+
+    closed: bool
+
+
+@dataclass
+class NotesHeld(Event, kind="notes_held"):
+    """By agent, the notes that a remote task and its delegates have read since their last checkpoint was collected."""
+
+    task: str
+    notes: dict[str, list[str]]
+
+
+@dataclass
+class MessagePosted(Event, kind="message_posted"):
+    """For a project's message board."""
+
+    key: str
+    sender: str
+    to: str
+    text: str
+
+
+@dataclass
+class Asked(Event, kind="asked"):
     id: str
     task: str | None
     text: str
@@ -186,19 +279,19 @@ class Asked(Event):
 
 
 @dataclass
-class Answered(Event):
+class Answered(Event, kind="answered"):
     id: str
     text: str
 
 
 @dataclass
-class CheckStarted(Event):
+class CheckStarted(Event, kind="check_started"):
     command: str
     stage: str
 
 
 @dataclass
-class CheckRan(Event):
+class CheckRan(Event, kind="check_ran"):
     command: str
     stage: str
     """baseline, verify, merge, final or proof."""
@@ -210,14 +303,44 @@ class CheckRan(Event):
 
 
 @dataclass
-class Landed(Event):
+class PlanStarted(Event, kind="plan_started"):
+    plan: str
+    base: str
+
+
+@dataclass
+class TeamMoved(Event, kind="team_moved"):
+    """A saved plan has begun, or one that an agent started has ended."""
+
+    plan: str
+    plan_id: str
+    status: str | None = None
+    reason: str | None = None
+
+
+@dataclass
+class RoundEnded(Event, kind="round_ended"):
+    """How a loop stands after one."""
+
+    number: int
+    tip: str
+    tree: str
+    note: str = ""
+    problem: str = ""
+    """What keeps the goal from being met, as far as crew knows."""
+    failing: list[str] = field(default_factory=list)
+    done: bool = False
+
+
+@dataclass
+class Landed(Event, kind="landed"):
     plan: str
     tasks: list[str]
     tip: str
 
 
 @dataclass
-class Changed(Event):
+class Changed(Event, kind="changed"):
     """The user's tree went, or is about to go, from one snapshot to another."""
 
     before: str
@@ -226,7 +349,35 @@ class Changed(Event):
 
 
 @dataclass
-class Delivered(Event):
+class Verdict(Event, kind="verdict"):
+    """What `accept` found of a result."""
+
+    plan: str
+    turn: str
+    tree: str
+    checks: dict[str, bool] = field(default_factory=dict)
+    problem: str = ""
+    """The failures that its author must put right."""
+    findings: list[str] = field(default_factory=list)
+    """Why Critic does not approve it."""
+    advice: list[str] = field(default_factory=list)
+    """What a reviewer would improve. It holds nothing up."""
+    evidence: list[str] = field(default_factory=list)
+
+    @property
+    def accepted(self) -> bool:
+        return not self.problem and not self.findings
+
+
+@dataclass
+class Published(Event, kind="published"):
+    branch: str
+    commit: str
+    title: str
+
+
+@dataclass
+class Delivered(Event, kind="delivered"):
     """The run's result so far: the change from commit `base` to commit `tip`."""
 
     base: str
@@ -239,3 +390,5 @@ class Delivered(Event):
     """Each check's result on the final tree."""
     evidence: list[str] = field(default_factory=list)
     """What the checks are worth: tests deleted, skipped, changed or shown to fail without the change."""
+    accepted: bool = False
+    """It passed every check and review, whether or not it could be applied."""

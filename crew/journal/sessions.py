@@ -9,8 +9,6 @@ from crew.journal.state import RunState, TaskState
 from crew.journal.store import Control, Journal
 from crew.text import headline, mask
 
-CLOSED = "lead/closed"
-"""Saved as true while the lead takes no more notes."""
 BACKGROUND = "<background "
 """How a note starts that is a background job's result, and not the user's word."""
 SPOKEN = "role IN ('user', 'assistant', 'tool')"
@@ -94,8 +92,8 @@ def search(journal: Journal, query: str, limit: int = 20, skip: str = "") -> lis
     ]
 
 
-def at_work(journal: Journal, session: str, besides: str) -> str | None:
-    """The run, other than `besides`, that is carrying the conversation on right now."""
+def running_in(journal: Journal, session: str, besides: str) -> str | None:
+    """The run, other than `besides`, that continues the conversation right now."""
     for found in _select(journal, "id = ? AND run != ?", (session, besides), 1):
         if journal.is_live(found.run) and (state := journal.state(found.run)).status == "running":
             task = state.tasks[found.task]
@@ -117,7 +115,7 @@ def send_to_lead(journal: Journal, run: str, text: str) -> bool:
     with journal.db:
         journal.db.execute("BEGIN IMMEDIATE")  # so that the lead closes either before this looks or after it has sent
         state = journal.state(run)
-        if not (task := lead_of(state)) or state.status != "running" or state.saved.get(CLOSED):
+        if not (task := lead_of(state)) or state.status != "running" or state.notes_closed:
             return False
         journal.send(run, Control("send", task.id, mask(text)))
     return True
@@ -133,5 +131,5 @@ def take_unread(journal: Journal, session: str) -> list[str]:
         for number, (kind, target, text) in journal.controls(found.run):
             if kind == "send" and target == found.task:
                 notes.append(mask(text))
-                journal.settle(number)
+                journal.acknowledge(number)
     return notes

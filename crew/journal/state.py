@@ -64,6 +64,53 @@ class TaskState:
     todos: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Sent to it and not yet read."""
+    last_error: str | None = None
+    """Unlike `error`, it outlasts a new attempt."""
+    turns: dict[str, ev.TurnEnded | None] = field(default_factory=dict)
+    """Those that have started, with the result of each that has ended."""
+    rejections: dict[str, ev.MergeRejected] = field(default_factory=dict)
+    """By turn."""
+    background: ev.BackgroundStarted | None = None
+    background_read: bool = False
+    background_ended: bool = False
+    held_notes: dict[str, list[str]] = field(default_factory=dict)
+
+    def apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.Spent():
+                self.usage.add(event)
+                self.context_used = event.context_used or self.context_used
+            case ev.TaskMoved():
+                self.status, self.stage, self.ended, self.error = "running", event.stage, None, None
+                self.started = self.started or event.at
+                self.attempts = event.attempt or self.attempts
+            case ev.TaskEnded():
+                self.status, self.stage, self.ended = event.status, None, event.at
+                self.result, self.error, self.files = event.result, event.error, event.files
+                if event.status == "failed":
+                    self.failures, self.last_error = self.failures + 1, event.error
+            case ev.TurnStarted():
+                self.turns.setdefault(event.turn)
+            case ev.TurnEnded():
+                self.turns[event.turn] = event
+            case ev.MergeRejected():
+                self.rejections[event.turn] = event
+            case ev.ModelChosen():
+                self.model, self.billing = event.model, event.billing
+            case ev.TodosSet():
+                self.todos = event.items
+            case ev.NoteSent():
+                self.notes.append(event.text)
+            case ev.NotesRead():
+                del self.notes[: event.count]
+            case ev.NotesHeld():
+                self.held_notes = event.notes
+            case ev.BackgroundStarted():
+                self.background = event
+            case ev.BackgroundRead():
+                self.background_read = True
+            case ev.BackgroundEnded():
+                self.background_ended = True
 
 
 @dataclass
@@ -81,20 +128,34 @@ class RunState:
     started: float = 0.0
     updated: float = 0.0
     worked: float = 0.0
-    """Seconds up to `updated`, less those in which it lay stopped."""
+    """Seconds up to `updated`, less those in which it was stopped."""
     tasks: dict[str, TaskState] = field(default_factory=dict)
     task_ids: dict[str, str] = field(default_factory=dict)
     """By key."""
     usage: Usage = field(default_factory=Usage)
     warnings: list[str] = field(default_factory=list)
-    saved: dict[str, Any] = field(default_factory=dict)
+    memos: dict[str, Any] = field(default_factory=dict)
+    """Only for `RunLog.step` and `Memo`."""
+    branch: str | None = None
+    """The user's, when the run began."""
+    on_workers: bool = False
+    notes_closed: bool = False
+    attached: ev.Attached | None = None
+    attachments_note: str | None = None
     questions: dict[str, ev.Asked] = field(default_factory=dict)
     """The open ones."""
     answers: dict[str, str] = field(default_factory=dict)
     checking: list[str] = field(default_factory=list)
     checks: list[ev.CheckRan] = field(default_factory=list)
+    bases: dict[str, str] = field(default_factory=dict)
+    """By plan, as are `tips` and `teams`."""
     tips: dict[str, str] = field(default_factory=dict)
-    """By plan."""
+    teams: dict[str, ev.TeamMoved] = field(default_factory=dict)
+    rounds: dict[int, ev.RoundEnded] = field(default_factory=dict)
+    verdicts: dict[tuple[str, str], ev.Verdict] = field(default_factory=dict)
+    """By plan and turn."""
+    published: dict[str, ev.Published] = field(default_factory=dict)
+    """By branch."""
     landed: set[str] = field(default_factory=set)
     changes: list[ev.Changed] = field(default_factory=list)
     delivered: ev.Delivered | None = None
@@ -103,45 +164,42 @@ class RunState:
         if self.started and self.status == "running" and not isinstance(event, ev.RunStarted):
             self.worked += event.at - self.updated
         self.updated = event.at
+        if event.detail:
+            return
+        if task := self.tasks.get(getattr(event, "task", "")):
+            task.apply(event)
         match event:
-            case _ if event.detail:
-                pass
             case ev.Spent():
                 self.usage.add(event)
-                task = self.tasks[event.task]
-                task.usage.add(event)
-                task.context_used = event.context_used or task.context_used
             case ev.Saved():
-                self.saved[event.key] = event.value
+                self.memos[event.key] = event.value
             case ev.TaskAdded():
                 self.task_ids[event.key] = event.task
                 self.tasks[event.task] = TaskState(
                     event.task, event.agent, event.prompt, event.session, event.writes, event.depends_on, event.parent
                 )
-            case ev.TaskMoved():
-                task = self.tasks[event.task]
-                task.status, task.stage, task.ended, task.error = "running", event.stage, None, None
-                task.started = task.started or event.at
-                task.attempts = event.attempt or task.attempts
-            case ev.TaskEnded():
-                task = self.tasks[event.task]
-                task.status, task.stage, task.ended = event.status, None, event.at
-                task.result, task.error, task.files = event.result, event.error, event.files
-                task.failures += event.status == "failed"
-            case ev.ModelChosen():
-                self.tasks[event.task].model, self.tasks[event.task].billing = event.model, event.billing
-            case ev.TodosSet():
-                self.tasks[event.task].todos = event.items
-            case ev.NoteSent():
-                self.tasks[event.task].notes.append(event.text)
-            case ev.NotesRead():
-                del self.tasks[event.task].notes[: event.count]
             case ev.CheckStarted():
                 self.checking.append(event.command)
             case ev.CheckRan():
                 self.checks.append(event)
                 if event.command in self.checking:
                     self.checking.remove(event.command)
+            case ev.NotesClosed():
+                self.notes_closed = event.closed
+            case ev.Attached():
+                self.attached = event
+            case ev.AttachmentsDescribed():
+                self.attachments_note = event.text
+            case ev.PlanStarted():
+                self.bases[event.plan] = event.base
+            case ev.TeamMoved():
+                self.teams[event.plan] = event
+            case ev.RoundEnded():
+                self.rounds[event.number] = event
+            case ev.Verdict():
+                self.verdicts[event.plan, event.turn] = event
+            case ev.Published():
+                self.published[event.branch] = event
             case ev.Landed():
                 self.tips[event.plan] = event.tip
                 self.landed.update(event.tasks)
@@ -162,6 +220,8 @@ class RunState:
                 self._end("running", None, None)
                 self.request, self.budget = Request(**event.request), event.budget
                 self.started = self.started or event.at
+                self.branch = event.branch if self.branch is None else self.branch
+                self.on_workers |= event.on_workers
             case ev.RunEnded():
                 self._end(event.status, event.exit_code, event.reason)
                 self.answer = event.answer
@@ -179,7 +239,7 @@ class RunState:
         raise Refused(f"Run {self.id} has no task '{name}'. {suggest(name, self.tasks)}")
 
     def mark_dead(self) -> None:
-        """The process that drove the run is gone without a last word."""
+        """The process that drove the run ended before the run did."""
         self._end("stopped", 3, "The crew process ended before the run did.")
 
     def _end(self, status: ev.RunStatus, exit_code: int | None, reason: str | None) -> None:

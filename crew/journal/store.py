@@ -104,10 +104,10 @@ class Journal:
                 time.sleep(0.1)
 
     def take_over(self, run: str) -> IO[str]:
-        """Be the run's only driver until the file is closed. Orders meant for its last driver are dropped."""
+        """Be the run's only driver until the file is closed. Controls meant for its last driver are dropped."""
         lock = locks.drive(self.run_folder(run))
         if lock is None:
-            raise Refused(f"Run {run} is at work in another process. Follow it with `crew watch`, or `crew stop` it.")
+            raise Refused(f"Run {run} is running in another process. Follow it with `crew watch`, or `crew stop` it.")
         self.db.execute("DELETE FROM controls WHERE run = ? AND kind NOT IN ('send', 'answer')", (run,))
         return lock
 
@@ -130,9 +130,9 @@ class Journal:
         self.db.execute("INSERT INTO controls (run, kind, target, text) VALUES (?, ?, ?, ?)", (run, *control))
 
     def controls(self, run: str) -> list[tuple[int, Control]]:
-        """Those not yet acted on, each with its number for `settle`."""
+        """Those not yet acted on, each with its number for `acknowledge`."""
         rows = self.db.execute("SELECT seq, kind, target, text FROM controls WHERE run = ? ORDER BY seq", (run,))
         return [(seq, Control(*control)) for seq, *control in rows]
 
-    def settle(self, control: int) -> None:
+    def acknowledge(self, control: int) -> None:
         self.db.execute("DELETE FROM controls WHERE seq = ?", (control,))

@@ -4,12 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from crew.journal import events as ev
 from crew.journal.state import RunState, TaskState
 from crew.journal.store import Journal
 from crew.text import clip
-
-PREFIX = "team/"
 
 
 @dataclass(frozen=True)
@@ -31,14 +28,14 @@ class Execution:
 
     @property
     def status(self) -> str:
-        ended = self.state.saved.get(PREFIX + self.key, {}).get("status")
+        ended = self.state.teams[self.key].status
         if self.key == "main" or ended:
             return str(ended or self.state.status)
         return self.state.status if self.state.status in ("running", "waiting") else "stopped"
 
     @property
     def reason(self) -> str | None:
-        return self.state.reason if self.key == "main" else self.state.saved[PREFIX + self.key].get("reason")
+        return self.state.reason if self.key == "main" else self.state.teams[self.key].reason
 
     @property
     def progress(self) -> str:
@@ -67,21 +64,15 @@ def describe_tasks(tasks: Iterable[TaskState]) -> str:
     )
 
 
-def mark(key: str, plan_id: str, status: str | None = None, reason: str | None = None) -> ev.Saved:
-    """The event that says that an execution has begun, or how one that an agent started has ended."""
-    return ev.Saved(PREFIX + key, {"plan_id": plan_id, "status": status, "reason": reason})
-
-
 def executions(journal: Journal, plan_id: str | None = None) -> dict[str, Execution]:
     """The latest of each plan, or only of the one named, by lower-case id."""
     rows = journal.db.execute(
-        "SELECT json_extract(data, '$.value.plan_id'), run, json_extract(data, '$.key') FROM events "
-        "WHERE kind = 'saved' AND json_extract(data, '$.key') GLOB ? ORDER BY seq",
-        (f"{PREFIX}*",),
+        "SELECT json_extract(data, '$.plan_id'), run, json_extract(data, '$.plan') FROM events "
+        "WHERE kind = 'team_moved' ORDER BY seq"
     )
     latest = {name.lower(): (run, key) for name, run, key in rows if not plan_id or name.lower() == plan_id.lower()}
     states = {run: journal.state(run) for run in {run for run, _ in latest.values()}}
-    return {name: Execution(name, states[run], key.removeprefix(PREFIX)) for name, (run, key) in latest.items()}
+    return {name: Execution(name, states[run], key) for name, (run, key) in latest.items()}
 
 
 def overview(journal: Journal, saved: Iterable[str], jobs: list[str]) -> str:

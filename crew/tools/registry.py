@@ -34,8 +34,8 @@ MODULES = (
 def builtin() -> tuple[Tool | ToolsetSource, ...]:
     """Everything that the modules of this package offer. They import what is heavy only when it is called."""
     found: dict[str, Tool | ToolsetSource] = {}
-    for module in [*(f"crew.tools.{name}" for name in MODULES), "crew.workflows.project.tools"]:
-        values = vars(importlib.import_module(module)).values()
+    for module in MODULES:
+        values = vars(importlib.import_module(f"crew.tools.{module}")).values()
         found |= {value.name: value for value in values if isinstance(value, Tool | ToolsetSource)}
     return tuple(found.values())
 

@@ -100,7 +100,7 @@ async def _workers(config: Config) -> list[Finding]:
     settings = config.settings.workers
     if not settings.temporal:
         return []
-    from crew.engine.remote import check_settings
+    from crew.engine.remote.choice import check_settings
 
     try:
         check_settings(settings.git_remote)

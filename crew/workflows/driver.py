@@ -14,8 +14,7 @@ from crew.config.load import Config
 from crew.engine import controls
 from crew.engine.agents import memory_hooks
 from crew.engine.concurrency import cancel
-from crew.engine.delivery.apply import Recorder
-from crew.engine.remote import executor_for
+from crew.engine.remote.choice import executor_for
 from crew.engine.run import Run
 from crew.errors import CrewError, Refused, Stop
 from crew.journal import events as ev
@@ -24,6 +23,7 @@ from crew.journal.state import fold
 from crew.journal.store import Journal
 from crew.journal.workflows import WORKFLOWS
 from crew.text import mask
+from crew.workflows.tools import TOOLS
 from crew.workspace.git.repo import open_repo
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -31,7 +31,8 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def open_run(journal: Journal, run_id: str, config: Config) -> Run:
     """The caller must hold the run's lock."""
-    return Run(journal, fold(run_id, journal.read(run_id, detail=False)[0]), config)
+    state, repo = fold(run_id, journal.read(run_id, detail=False)[0]), asyncio.run(open_repo(config.root))
+    return Run(journal, state, config, repo, TOOLS, executor_for)
 
 
 def log_events(run: Run, path: Path) -> None:
@@ -89,10 +90,12 @@ def _report_bug(run: Run, error: Exception) -> str:
 
 
 async def _work(run: Run, request: Request, halt: Callable[[], None]) -> ev.RunEnded:
-    run.found_repo = await open_repo(run.config.root)
-    await run.one(Recorder).recover()
-    run.emit(ev.RunStarted(asdict(replace(request, prompt=mask(request.prompt))), run.settings.budget.model_dump()))
-    run.executor = executor_for(run)
+    branch = None
+    if run.has_repo:
+        await run.applier.recover()
+        branch = run.state.branch or await run.repo.git("branch", "--show-current")
+    stored = asdict(replace(request, prompt=mask(request.prompt)))
+    run.emit(ev.RunStarted(stored, run.settings.budget.model_dump(), branch, run.executor.remote))
     controls.apply_controls(run, halt)
     listening = asyncio.ensure_future(controls.listen(run, halt))
     try:
@@ -100,7 +103,7 @@ async def _work(run: Run, request: Request, halt: Callable[[], None]) -> ev.RunE
             answer = await _until_answered(run)
     finally:
         await cancel([listening])
-    for owner in run.pool.held(run.id) if run.found_repo else []:
+    for owner in run.pool.held(run.id) if run.has_repo else []:
         task = owner.removeprefix(f"{run.id}/")
         await run.executor.release(task, save=run.state.tasks[task].status != "done")
     if request.require_verified and not (run.state.delivered and run.state.delivered.verified):
@@ -115,6 +118,6 @@ async def _until_answered(run: Run) -> str:
         try:
             return str(await workflow.work(run))
         except Stop as stop:
-            # An answer may have come while other tasks were still at work.
-            if stop.status != "waiting" or len(run.state.answers) == answers:
+            # An answer may have come while other tasks were still running.
+            if stop.status != "waiting" or run.request.standalone or len(run.state.answers) == answers:
                 raise

@@ -14,7 +14,7 @@ from crew.workspace.snapshots.snapshot import snapshot
 
 
 async def work(run: Run) -> str:
-    checked = bool(configured(run)) and run.found_repo is not None
+    checked = bool(configured(run)) and run.has_repo
     await prepare(run, writes=checked)
     checks = None
     if checked:

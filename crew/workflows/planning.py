@@ -10,23 +10,15 @@ from functools import partial
 import yaml
 
 from crew.config.definitions.plans import Plan, Task, dump_plan, parse_plan
+from crew.engine.agents.ask import NothingSubmitted, adviser, ask_agent, opinion, submission
 from crew.engine.concurrency import together
-from crew.engine.executor import describe
-from crew.engine.jobs import Job
+from crew.engine.jobs import Job, describe
 from crew.engine.preflight import preflight
 from crew.engine.run import Run
 from crew.engine.verify.checks import Checks
-from crew.engine.verify.review import (
-    NothingHandedIn,
-    adviser,
-    ask_agent,
-    bullets,
-    opinion,
-    review_findings,
-    sections,
-    submission,
-)
+from crew.engine.verify.review import review_findings
 from crew.errors import Refused
+from crew.text import bullets, sections
 from crew.workflows.lead import lead_role
 from crew.workspace.worktrees.checkout import Checkout
 from crew.workspace.worktrees.toolchains import venv_in
@@ -102,7 +94,7 @@ async def make_plan(
 
 async def _missing_programs(run: Run, plan: Plan) -> list[str]:
     """A guessed `pytest` or `python` would otherwise show only once all the work is paid for."""
-    if run.on_workers or run.settings.workspace.setup:
+    if run.executor.remote or run.settings.workspace.setup:
         return []
     venv = venv_in(run.config.root)
     path = os.pathsep.join([*([str(venv / "bin")] if venv else []), *os.get_exec_path()])
@@ -145,7 +137,7 @@ async def _review(
     prompt = f"{REVIEW}\n\n{sections(**({} if number else facts), plan=dump_plan(plan))}"
     try:
         return await review_findings(run, critic, str(number), prompt, checkout)
-    except NothingHandedIn as error:  # not even a rejection ends the run here
+    except NothingSubmitted as error:  # not even a rejection ends the run here
         run.warn(f"The plan has no review: {error}")
         return []
 

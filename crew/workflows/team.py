@@ -5,13 +5,14 @@ from crew.engine.preflight import preflight
 from crew.engine.run import Run
 from crew.engine.scheduling.graph import may_write
 from crew.engine.scheduling.plan_run import run_plan
-from crew.journal import teams
+from crew.journal import events as ev
 
 
 async def work(run: Run) -> str:
     plan = parse_plan(run.request.params["plan"], run.config)
     commands = plan.checks or run.request.checks or any(task.verify for task in plan.tasks)
-    await preflight(run, plan.tasks, writes=bool(commands) or any(may_write(run, task) for task in plan.tasks))
+    writes = bool(commands) or any(may_write(run, task) for task in plan.tasks)
+    await preflight(run, plan.tasks, writes=writes, only_tasks=True)
     if plan.plan_id:
-        run.emit(teams.mark("main", plan.plan_id))
+        run.emit(ev.TeamMoved("main", plan.plan_id))
     return await run_plan(run, "main", plan)

@@ -4,18 +4,18 @@ import itertools
 from dataclasses import replace
 from functools import partial
 
+from crew.engine.agents.ask import adviser, opinion
 from crew.engine.agents.memory_hooks import FIX_FINDING
 from crew.engine.concurrency import together
+from crew.engine.delivery.deliver import deliver
 from crew.engine.jobs import Job
 from crew.engine.run import Run
-from crew.engine.scheduling.plan_run import PlanRun, building
+from crew.engine.scheduling.plan_run import PlanRun, kept_on_failure, start_plan
 from crew.engine.scheduling.tasks import consult
-from crew.engine.verify.audit import Audit
-from crew.engine.verify.review import adviser, bullets, opinion, review_findings, sections, shown_diff
-from crew.engine.verify.verdicts import verdict
-from crew.errors import CrewError
+from crew.engine.verify.accept import raise_unless_accepted, summary
+from crew.engine.verify.review import read_review, review_findings, shown_diff
 from crew.journal import events as ev
-from crew.text import clip
+from crew.text import bullets, clip, sections
 from crew.workflows.lead import lead_job
 from crew.workflows.planning import make_plan, prepare
 from crew.workflows.requests import title
@@ -38,72 +38,56 @@ should know or decide, and anything left open. Be brief. crew itself lists the f
 async def work(run: Run) -> str:
     await prepare(run, writes=True)
     goal, lead = title(run.request.prompt), lead_job(run, writes=False)
-    async with building(run, "main", goal, goal=goal) as build:
-        results = await plan_and_build(build, lead)
+    async with kept_on_failure(await start_plan(run, "main", goal, goal)) as plan:
+        results = await plan_and_build(plan, lead)
         run.phase("deliver")
-        await build.deliver()
-    facts = sections(results=results, checks=_checks(build), warnings=bullets(run.state.warnings))
+        await deliver(run, plan.latest())
+    assert plan.candidate.verdict
+    facts = sections(results=results, checks=summary(plan.candidate.verdict), warnings=bullets(run.state.warnings))
     report = await consult(run, replace(lead, turn="report", prompt=f"{REPORT}\n\n{facts}", media=[]), run.checkout)
     return report.text or results
 
 
-async def plan_and_build(build: PlanRun, lead: Job) -> str:
-    """Leaves a checked and reviewed result on the build's tip, and returns the tasks' reports."""
-    run, key = build.run, build.outcome.key
-    await build.checks.stop_if_red()
-    planned = await make_plan(run, key, lead, build.goal, build.checks, build.outcome.checkout)
-    build.checks.add(planned.plan.checks, goals=True)
+async def plan_and_build(plan: PlanRun, lead: Job) -> str:
+    """Leaves an accepted result on the plan's tip, and returns the tasks' reports."""
+    run, candidate = plan.run, plan.candidate
+    await plan.checks.stop_if_red()
+    planned = await make_plan(run, candidate.key, lead, candidate.goal, plan.checks, candidate.checkout)
+    plan.checks.add(planned.plan.checks, goals=True)
     run.phase("build")
-    results = await build.work("plan", planned.plan.tasks)
-    epoch = run.state.failures
+    results = await plan.work("plan", planned.plan.tasks)
     for number in itertools.count():
-        turn = f"{epoch}.{number}"
-        found = await build.settle(turn)
-        run.phase("review")
-        findings, advice = await run.step(
-            f"{key}/review/{turn}", partial(_review, build, turn, planned.requirements, found, design=turn == "0.0")
-        )
-        if number >= run.settings.limits.review_rounds or not build.writers:
-            if findings:
-                raise CrewError(f"Critic did not approve the result.\n{bullets(findings)}")
-            break
-        if not findings + advice:
+        turn = f"{run.state.failures}.{number}"
+        verdict = await plan.fix_until_checked(turn, partial(_review, plan, number, planned.requirements))
+        if number >= run.settings.limits.review_rounds or not plan.writers or not verdict.findings + verdict.advice:
             break
         run.phase("fix")
-        await build.fix(f"review/{turn}", "fix", [FIX_FINDING + finding for finding in findings + advice])
+        await plan.fix(f"review/{turn}", "fix", [FIX_FINDING + each for each in verdict.findings + verdict.advice])
+    raise_unless_accepted(verdict)
     return results
 
 
-def _checks(build: PlanRun) -> str:
-    outcome = build.outcome
-    ran = [f"`{check.command}` {'passed' if check.passed else 'failed'}" for check in outcome.verdicts]
-    return bullets([*(ran or ["No check ran."]), *outcome.evidence])
+async def _review(
+    plan: PlanRun, number: int, requirements: str, facts: str, checkout: Checkout
+) -> tuple[list[str], list[str]]:
+    """Critic's findings, which must be fixed, and in the first round Sage's."""
+    run = plan.run
+    run.phase("review")
+    critic = adviser(run, f"{plan.candidate.key}/review", "review", "critic", "Review the result")
+    prompt = f"{REVIEW}\n\n{sections(requirements=requirements)}\n\n{facts}"
+    critic_reviews = review_findings(run, critic, f"{run.state.failures}.{number}", prompt, checkout)
+    if number or "sage" not in run.config.agents:
+        return await critic_reviews, []
+    findings, advice = await together(critic_reviews, _review_design(plan, checkout))
+    return findings, advice
 
 
-async def _review(build: PlanRun, turn: str, requirements: str, found: Audit, *, design: bool) -> list[list[str]]:
-    """Critic's findings, which must be fixed, and Sage's."""
-    run, key, tip = build.run, build.outcome.key, build.queue.head
-    diff = await shown_diff(run, build.outcome.base, tip)
-    critic = adviser(run, f"{key}/review", "review", "critic", "Review the result")
-    facts = sections(
-        request=build.goal,
-        requirements=requirements,
-        checks=_checks(build),
-        deleted_or_skipped_tests=bullets(found.weakened),
-        diff=diff,
-    )
-    async with run.pool.reading(tip) as checkout:
-        return await together(
-            review_findings(run, critic, turn, f"{REVIEW}\n\n{facts}", checkout),
-            _design(run, key, sections(request=build.goal, diff=diff) if design else "", checkout),
-        )
-
-
-async def _design(run: Run, key: str, facts: str, checkout: Checkout) -> list[str]:
-    if not facts or "sage" not in run.config.agents:
-        return []
-    sage = adviser(run, f"{key}/design", "review-design", "sage", "Review the design")
-    work = await opinion(run, replace(sage, tools=["submit_review"]), f"{DESIGN}\n\n{facts}", checkout)
-    if (review := verdict(work)) is None and work.text:
+async def _review_design(plan: PlanRun, checkout: Checkout) -> list[str]:
+    run, candidate = plan.run, plan.candidate
+    facts = sections(request=candidate.goal, diff=await shown_diff(run.repo, candidate.base, candidate.tip))
+    sage = adviser(run, f"{candidate.key}/design", "review-design", "sage", "Review the design")
+    sage = replace(sage, turn=str(run.state.failures), tools=["submit_review"])
+    work = await opinion(run, sage, f"{DESIGN}\n\n{facts}", checkout)
+    if (review := read_review(work)) is None and work.text:
         run.emit(ev.Notice(f"Sage gave no verdict on the design. It said: {clip(work.text, 600)}", task=sage.task))
     return list(review["findings"]) if review and not review["approved"] else []

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from crew.journal.conversations import Message
-from crew.journal.message_migration import unify_messages
+from crew.journal.migrations.messages import unify_messages
 from crew.runners.cli import prompt
 from crew.runners.history import History
 from crew.tools.core.base import Tool

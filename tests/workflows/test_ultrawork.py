@@ -5,7 +5,7 @@ import yaml
 
 from crew.demo.script import Reply, call, cast
 from crew.engine.jobs import AttemptResult
-from crew.engine.verify.verdicts import verdict
+from crew.engine.verify.review import read_review
 from tests.support.plans import statuses, together, write, writer
 from tests.support.scratch import WIRES, commit, git, write_files
 
@@ -120,7 +120,7 @@ def test_a_strategist_that_only_talks_fails_with_a_remedy(crew, model):
     ],
 )
 def test_only_a_plain_verdict_in_words_counts(text, approved):
-    assert (verdict(AttemptResult(text)) or {}).get("approved") is approved
+    assert (read_review(AttemptResult(text)) or {}).get("approved") is approved
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ def worker(
     import asyncio
 
     from crew.config.load import load
-    from crew.engine.remote import check_settings
+    from crew.engine.remote.choice import check_settings
 
     debug_log.enable(debug)
     given = {"temporal": temporal, "git_remote": git_remote}
@@ -38,5 +38,6 @@ def worker(
         raise Refused("Name the Temporal server: --temporal HOST:PORT, or `workers.temporal` in your user config.")
     check_settings(config.settings.workers.git_remote)
     from crew.engine.remote.worker.service import serve
+    from crew.workflows.tools import TOOLS
 
-    asyncio.run(serve(config, slots, name, common.tell))
+    asyncio.run(serve(config, slots, name, common.tell, TOOLS))

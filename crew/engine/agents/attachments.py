@@ -3,16 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from crew.engine.agents.prompt import ATTACHED
+from crew.engine.agents.ask import adviser, ask_agent
 from crew.engine.run import Run
-from crew.engine.verify.review import adviser, ask_agent, sections
 from crew.errors import Refused
+from crew.journal import events as ev
 from crew.runners import catalog
 from crew.runners.routing import router
+from crew.text import sections
 from crew.tools.files.content import is_binary
 from crew.tools.files.media import KINDS, keep, kind_of, too_large
 
-COPIES = "attachments/copies"
 LARGEST = 20 << 20
 DESCRIBE = """\
 The user attached these files to the request below: {names}. You have them here, in that order. Others will do the \
@@ -60,33 +60,24 @@ def _spotter_describes(run: Run) -> bool:
 
 def for_the_lead(run: Run) -> list[str]:
     """The files themselves, if there is no Spotter to go between."""
-    return [] if _spotter_describes(run) else _to_see(run)
+    return run.state.attached.media if run.state.attached and not _spotter_describes(run) else []
 
 
-def _to_see(run: Run) -> list[str]:
-    return [copy for copy, seen in run.state.saved.get(COPIES, []) if seen]
-
-
-async def take_in(run: Run) -> None:
+async def attach(run: Run) -> None:
     """Copy the request's attachments, so that a resume still has them, and have them described. Both happen once."""
-    if not run.request.attachments:
+    if not run.request.attachments or run.state.attachments_note is not None:
         return
-
-    async def copies() -> list[tuple[str, bool]]:
-        return [_copy(run, Path(file)) for file in dict.fromkeys(run.request.attachments)]
-
-    async def note() -> str:
-        described = ""
-        if (media := _to_see(run)) and _spotter_describes(run):
-            models = seeing_models(run)
-            chain = router.chain(run.config, run.config.agent("spotter"), model=models)
-            router.preflight(run.config, chain, explicit_budget="usd" in run.request.settings.get("budget", {}))
-            job = adviser(run, "attachments", "spotter", "spotter", "Describe the attachments")
-            names = ", ".join(Path(file).name for file in media)
-            prompt = f"{DESCRIBE.format(names=names)}\n\n{sections(request=run.request.prompt)}"
-            described = (await ask_agent(run, replace(job, media=media, model=models), "0", prompt)).text
-        files = "\n".join(copy for copy, _ in run.state.saved[COPIES])
-        return sections(attached_files=files, as_spotter_describes_them=described)
-
-    await run.step(COPIES, copies)
-    await run.step(ATTACHED, note)
+    if not (attached := run.state.attached):
+        copies = dict(_copy(run, Path(file)) for file in dict.fromkeys(run.request.attachments))
+        run.emit(attached := ev.Attached(list(copies), [file for file, seen in copies.items() if seen]))
+    described = ""
+    if attached.media and _spotter_describes(run):
+        models = seeing_models(run)
+        chain = router.chain(run.config, run.config.agent("spotter"), model=models)
+        router.preflight(run.config, chain, explicit_budget="usd" in run.request.settings.get("budget", {}))
+        job = adviser(run, "attachments", "spotter", "spotter", "Describe the attachments")
+        names = ", ".join(Path(file).name for file in attached.media)
+        prompt = f"{DESCRIBE.format(names=names)}\n\n{sections(request=run.request.prompt)}"
+        described = (await ask_agent(run, replace(job, media=attached.media, model=models), "0", prompt)).text
+    note = sections(attached_files="\n".join(attached.files), as_spotter_describes_them=described)
+    run.emit(ev.AttachmentsDescribed(note))

@@ -1,7 +1,6 @@
 """Work that one agent starts for another, with never more rights than its own."""
 
 from crew.config.syntax import dump_yaml
-from crew.engine.delivery.apply import apply_change
 from crew.engine.jobs import AttemptResult, Job, MergeRejection
 from crew.engine.run import Run
 from crew.engine.scheduling.tasks import Goal, consult, perform
@@ -25,7 +24,8 @@ def admit(run: Run, parent: Job, count: int = 1) -> None:
 
 
 def has_shell(run: Run, job: Job) -> bool:
-    return job.shell and (job.agent == "relay" or "bash" in run.config.agent(job.agent).tools)
+    agent = run.config.agent(job.agent)
+    return job.shell and (agent.passes_rights or "bash" in agent.tools)
 
 
 def child_job(
@@ -41,8 +41,8 @@ def child_job(
             ours = (task.session for task in run.state.tasks.values())
             raise ToolError(f"There is no session '{session}'. {suggest(session, ours)}")
         busy = (t.session == session and t.status in ("pending", "running") for t in run.state.tasks.values())
-        if any(busy) or sessions.at_work(run.journal, session, run.id):
-            raise ToolError(f"Session '{session}' is still at work. Wait for its result first.")
+        if any(busy) or sessions.running_in(run.journal, session, run.id):
+            raise ToolError(f"Session '{session}' is still running. Wait for its result first.")
         name = name or owner
     try:
         agent = run.config.agent(run.state.tasks[run.state.task_ids[key]].agent if known else name or "cadet")
@@ -51,7 +51,6 @@ def child_job(
         raise ToolError(str(error)) from None
     if not known:
         admit(run, parent)
-    # Relay does not write, but the plans that it starts have its caller's rights: see `team_run`.
     writes = agent.writes and parent.writes
     task = run.add_task(key, agent.name, agent.name, prompt, writes=writes, parent=parent.task, session=session)
     return Job(
@@ -60,7 +59,7 @@ def child_job(
         task.session,
         prompt,
         writes=writes,
-        grants_writes=parent.writes if agent.name == "relay" else writes,
+        grants_writes=parent.writes if agent.passes_rights else writes,
         shell=has_shell(run, parent),
         depth=parent.depth + 1,
         category=category,
@@ -78,7 +77,7 @@ class CallersTree:
 
     async def land(self, task: str, work: AttemptResult) -> MergeRejection | None:
         assert work.base and work.commit
-        applied = await apply_change(self._run, f"{task}/{work.commit}", self._checkout, work.base, work.commit)
+        applied = await self._run.applier.apply(f"{task}/{work.commit}", self._checkout, work.base, work.commit)
         return applied if isinstance(applied, MergeRejection) else None
 
 
@@ -104,7 +103,7 @@ def _abandon_delegates(run: Run, parent: str) -> None:
 def report(run: Run, name: str) -> Result:
     """A delegate's outcome, as its parent reads it."""
     task = run.state.tasks[name]
-    said = f"{task.result or ''}\n\n{handed_in(run, name)}".strip()
+    said = f"{task.result or ''}\n\n{submitted_text(run, name)}".strip()
     lines = [f"Failed: {task.error}" if task.error else said or "(no reply)"]
     if task.files:
         lines.append(f"Changed, and merged into your files: {', '.join(task.files)}")
@@ -113,7 +112,7 @@ def report(run: Run, name: str) -> Result:
     return Result("\n\n".join([*lines, f"session: {task.session}"]), error=task.status == "failed")
 
 
-def handed_in(run: Run, name: str) -> str:
+def submitted_text(run: Run, name: str) -> str:
     """A review or a plan that the task submitted, as text, for a caller who reads nothing else."""
-    submitted = run.state.saved.get(f"turn/{name}/0", {}).get("submitted")
-    return "" if submitted is None else dump_yaml(submitted).strip()
+    ended = run.state.tasks[name].turns.get("0")
+    return dump_yaml(ended.submitted).strip() if ended and ended.submitted is not None else ""

@@ -23,7 +23,7 @@ FIX_FINDING = "A review of the finished work found this. Put it right, and chang
 
 
 @contextmanager
-def harmless(run: Run) -> Iterator[None]:
+def memory_optional(run: Run) -> Iterator[None]:
     """No run fails for want of its memory."""
     try:
         yield
@@ -33,9 +33,9 @@ def harmless(run: Run) -> Iterator[None]:
 
 def with_memories(run: Run, job: Job) -> Job:
     """They go at the end of the turn's own message, so nothing that was sent before changes."""
-    if not run.settings.memory.enabled or f"begun/{run.id}/{job.task}/{job.turn}" in run.state.saved:
+    if not run.settings.memory.enabled or job.turn in run.state.tasks[job.task].turns:
         return job
-    with harmless(run), Bank(run.config.root) as bank:
+    with memory_optional(run), Bank(run.config.root) as bank:
         if bank.count():
             rows = Conversation(run.journal, job.session).messages()
             known = "\n".join(row.text for row in rows if row.role == "user")
@@ -54,9 +54,9 @@ def after_task(run: Run, event: ev.Event) -> None:
     began, landed = state.tasks[event.task].started or 0, event.task in state.landed
     own = (c for c in state.checks if c.at >= began and (c.task == event.task or (landed and c.stage == "merge")))
     if event.status == "failed" and _failures(run, event.error or ""):
-        _judge(run, [event.task], passed=False)
+        _score_memories(run, [event.task], passed=False)
     elif event.status == "done" and any(check.passed for check in own):
-        _judge(run, [event.task], passed=True)
+        _score_memories(run, [event.task], passed=True)
 
 
 def after_run(run: Run, status: ev.RunStatus) -> None:
@@ -64,17 +64,17 @@ def after_run(run: Run, status: ev.RunStatus) -> None:
     result = run.state.delivered
     writers = [task for task in run.state.tasks.values() if task.writes and task.status == "done"]
     if result and (result.verified if status == "done" else status == "failed" and not all(result.checks.values())):
-        _judge(run, [task.id for task in writers], passed=status == "done")
+        _score_memories(run, [task.id for task in writers], passed=status == "done")
     checked = any(not check.passed and check.stage != "proof" for check in run.state.checks)
     fixers = [task for task in writers if checked or task.prompt.startswith(FIX_FINDING)]
     if fixers and run.settings.memory.enabled:
-        with harmless(run), Bank(run.config.root) as bank:
+        with memory_optional(run), Bank(run.config.root) as bank:
             _record_fixes(run, bank, fixers, approved=status == "done")
 
 
-def _judge(run: Run, tasks: list[str], *, passed: bool) -> None:
+def _score_memories(run: Run, tasks: list[str], *, passed: bool) -> None:
     if run.settings.memory.enabled:
-        with harmless(run), Bank(run.config.root) as bank:
+        with memory_optional(run), Bank(run.config.root) as bank:
             for rule in [rule for task in tasks for rule in bank.judge(f"{run.id}/{task}", passed)]:
                 run.emit(ev.Notice(f"New rule {rule.id}: {headline(rule.text, 200)}"))
 
@@ -89,10 +89,10 @@ def _record_fixes(run: Run, bank: Bank, tasks: list[TaskState], *, approved: boo
     turns = _turns(run)
     scrub = Scrubber(bank.root, [prompt.text for own in turns.values() for prompt, _ in own])
     for task in tasks:
-        for trouble, diffs in _troubles(run, task, turns.get(task.id, []), scrub, approved):
+        for failure, diffs in _fixed_failures(run, task, turns.get(task.id, []), scrub, approved):
             changes = lessons.edits(diffs)
             files = [path for path in changes or task.files if not is_secret(path) and (bank.root / path).exists()]
-            text = lessons.lesson(trouble, changes, task.result or "", scrub)
+            text = lessons.lesson(failure, changes, task.result or "", scrub)
             bank.add(text, files, kind="fix", source=f"{task.agent}, run {run.id}", scrub=scrub)
 
 
@@ -108,7 +108,7 @@ def _turns(run: Run) -> dict[str, list[tuple[ev.Prompted, list[str]]]]:
     return turns
 
 
-def _troubles(
+def _fixed_failures(
     run: Run, task: TaskState, turns: list[tuple[ev.Prompted, list[str]]], scrub: Scrubber, approved: bool
 ) -> Iterator[tuple[str, list[str]]]:
     """What the task put right, each with the edits of its last try at it."""

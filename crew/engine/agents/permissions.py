@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crew.engine.delivery.apply import last_alive
 from crew.engine.run import Run
-from crew.journal import events as ev
+from crew.engine.run_log import Memo
 from crew.journal.state import RunState
 from crew.text import listed, mask
 from crew.workspace.git import hooks
@@ -15,6 +15,7 @@ from crew.workspace.shell.shell import Shell
 from crew.workspace.worktrees.checkout import Checkout
 
 RECENT_RUNS = 100
+_USES: Memo[int] = Memo("permit")
 
 
 async def _permitted(run: Run, key: str, task: str | None, text: str) -> bool:
@@ -30,13 +31,13 @@ def _period(run: Run, state: RunState) -> hooks.Period:
 def agent_shell(run: Run, task: str, checkout: Checkout, writes: bool, readable: Sequence[Path]) -> Shell:
     async def approve(command: str, outside: bool) -> bool:
         # An answer serves for one use, and is still there for that use after a resume.
-        key = mask(f"permit/{task}/{outside}/{command}")
-        uses = run.state.saved.get(key, 0)
+        key = mask(f"{task}/{outside}/{command}")
+        uses = _USES.get(run, key) or 0
         where = " outside the sandbox, as you" if outside else ""
         if outside and re.search(r"\b(git|gh)\b", command) and hooks.installed(run.repo):
             where += " (your git hooks may then run code that an agent wrote)"
-        permitted = await _permitted(run, f"{key}/{uses}", task, f"May {task} run this{where}?\n{command}")
-        run.emit(ev.Saved(key, uses + 1))
+        permitted = await _permitted(run, f"permit/{key}/{uses}", task, f"May {task} run this{where}?\n{command}")
+        _USES.set(run, uses + 1, key)
         return permitted
 
     async def changed_hooks(command: str) -> list[str]:

@@ -1,15 +1,17 @@
 """Takes one agent through one turn in a checkout."""
 
+import itertools
 from contextlib import AsyncExitStack, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from crew.config.definitions.agents import Agent
-from crew.engine.agents import tools
-from crew.engine.agents.followups import converse
+from crew.engine.agents.background import BackgroundJobs
+from crew.engine.agents.followups import follow_up
 from crew.engine.agents.permissions import agent_shell
 from crew.engine.agents.prompt import system_prompt, with_attachments
-from crew.engine.delivery.apply import Recorder
+from crew.engine.agents.tools.caller import Caller, CallerContext
 from crew.engine.jobs import AttemptResult, Job
 from crew.engine.run import Run
 from crew.journal import events as ev
@@ -36,17 +38,27 @@ def _agent_for(run: Run, job: Job) -> Agent:
 
 async def take_turn(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
     """The turn, and any that follow from a late note or from the agent's background work."""
-    return await converse(run, job, checkout, _speak)
+    background = BackgroundJobs(run, job.task, checkout)
+    async with background.running():
+        work = await _run_agent(run, job, checkout, background)
+        for number in itertools.count(1):
+            turn = f"{job.turn}+{number}"
+            if work.error or not (prompt := await follow_up(run, job, turn, background)):
+                break
+            more = await _run_agent(run, replace(job, turn=turn, prompt=prompt, media=[]), checkout, background)
+            submitted = work.submitted if more.submitted is None else more.submitted
+            work = replace(more, text=more.text or work.text, submitted=submitted)
+    return work
 
 
-async def _speak(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
-    """A turn that has ended is not taken again, and one that was interrupted is carried on."""
+async def _run_agent(run: Run, job: Job, checkout: Checkout, background: BackgroundJobs) -> AttemptResult:
+    """A turn that has ended is not taken again, and one that was interrupted is continued."""
     key = f"{run.id}/{job.task}/{job.turn}"
     agent, prompt = _agent_for(run, job), mask(with_attachments(run, job))
     conversation = Conversation(run.journal, job.session)
     conversation.claim(run.id, job.task, agent.name)
-    if f"begun/{key}" not in run.state.saved:
-        run.emit(ev.Saved(f"begun/{key}", True))
+    if job.turn not in run.state.tasks[job.task].turns:
+        run.emit(ev.TurnStarted(job.task, job.turn))
         run.emit(ev.Prompted(job.task, prompt))
     scratch = run.folder / "files"
     scratch.mkdir(exist_ok=True)
@@ -55,7 +67,7 @@ async def _speak(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
         return await run.ask(f"{key}/{text}", job.task, text, options)
 
     async with AsyncExitStack() as cleanup:
-        context = tools.EngineContext(
+        context = CallerContext(
             config=run.config,
             run=run.id,
             task=job.task,
@@ -70,12 +82,12 @@ async def _speak(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
             guard=run.guard,
             notes=partial(run.take_notes, job.task),
             ask=ask,
-            recording=run.one(Recorder).recording if job.writes and checkout.is_users else nullcontext,
+            recording=run.applier.recording if job.writes and checkout.is_users else nullcontext,
             cleanup=cleanup,
-            caller=(run, job),
+            caller=Caller(run, job, background),
         )
         media = [Path(path) for path in job.media]
-        given = tools_for(context, [*tools.handed(), *run.stand_ins])
+        given = tools_for(context, run.tools)
         turn = Turn(key, system_prompt(run, agent), prompt, given, context, media)
         outcome = await run_turn(routes_for(run, job), turn, wait_for_quota=run.request.wait_for_quota)
     return AttemptResult(outcome.text, outcome.submitted, outcome.error and mask(outcome.error))

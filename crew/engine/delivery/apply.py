@@ -7,65 +7,92 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from crew.engine.jobs import MergeRejection
-from crew.engine.run import Run
+from crew.engine.run_log import Memo, RunLog
 from crew.journal import events as ev
 from crew.journal.state import RunState
-from crew.text import listed
 from crew.workspace.git.merge import merge, overlay
 from crew.workspace.git.repo import Repo
-from crew.workspace.snapshots.index import left_out
-from crew.workspace.snapshots.snapshot import Moved, collect_work, snapshot, switch
+from crew.workspace.snapshots.snapshot import Moved, snapshot, switch
 from crew.workspace.worktrees.checkout import Checkout
-from crew.workspace.worktrees.missing import not_copied
 
 HEARTBEAT = "heartbeat"
-OPEN_RECORDING = "recording"
-LEFT_OUT = "named like a secret, over 100 MB or in another repository"
+_RECORDING: Memo[str] = Memo("recording")
+_APPLYING: Memo[list[str]] = Memo("applying")
+_APPLIED: Memo[str] = Memo("applied")
 
 
-class Recorder:
-    """Tells the lead's edits from the user's, by a snapshot on each side of whatever the lead does."""
+class Applier:
+    def __init__(self, log: RunLog, repo: Repo) -> None:
+        self._log, self._repo = log, repo
+        self._depth = 0
+        self._locks: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self.depth = 0
-        self.locks: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+    async def apply(self, key: str, checkout: Checkout, base: str, tip: str) -> str | MergeRejection:
+        """Merge the change from `base` to `tip` into the files as they are now, and return a snapshot of the result.
+
+        With a conflict, nothing is written.
+        """
+        log, repo = self._log, self._repo
+        async with self._locks[checkout.path]:
+            while not (applied := _APPLIED.get(log, key)):
+                # After a crash, what is left to do is the rest of the journalled intent.
+                old, new = _APPLYING.get(log, key) or (base, tip)
+                now = await snapshot(repo, checkout)
+                merged = await merge(repo, now, new, old)
+                if merged.conflicts:
+                    return MergeRejection(now, merged.tree, merged.conflicts)
+                after = await repo.commit(merged.tree, [now], "Applied")
+                _APPLYING.set(log, [now, after], key)
+                if checkout.is_users and not self._depth and merged.tree != await repo.tree_of(now):
+                    await self.record(now, after)
+                try:
+                    await switch(repo, checkout, now, after)
+                except Moved:
+                    if not await repo.changed(now, await snapshot(repo, checkout)):
+                        raise
+                else:
+                    _APPLIED.set(log, after, key)
+        return applied
+
+    async def record(self, before: str, after: str, *, undo: bool = False) -> None:
+        log, repo = self._log, self._repo
+        both = await repo.commit(await repo.tree_of(after), [before, after], "Keeps a change's two sides")
+        await repo.keep(f"{log.id}/changes/{len(log.state.changes)}", both)
+        log.emit(ev.Changed(before, after, undo))
 
     @asynccontextmanager
     async def recording(self) -> AsyncIterator[None]:
-        run = self._run
-        async with self.locks[run.checkout.path]:
-            if not self.depth:
-                run.emit(ev.Saved(OPEN_RECORDING, await snapshot(run.repo, run.checkout)))
-            self.depth += 1
+        """Tells the lead's edits from the user's, by a snapshot on each side of whatever the lead does."""
+        repo = self._repo
+        async with self._locks[repo.checkout.path]:
+            if not self._depth:
+                _RECORDING.set(self._log, await snapshot(repo, repo.checkout))
+            self._depth += 1
         try:
             yield
         finally:
-            async with self.locks[run.checkout.path]:
-                self.depth -= 1
-                if not self.depth:
-                    await self._close(await snapshot(run.repo, run.checkout))
+            async with self._locks[repo.checkout.path]:
+                self._depth -= 1
+                if not self._depth:
+                    await self._close(await snapshot(repo, repo.checkout))
 
     async def recover(self) -> None:
         """Close a recording that a killed process left open. What changed after its last heartbeat is the user's."""
-        run = self._run
-        if not (before := run.state.saved.get(OPEN_RECORDING)):
+        log, repo = self._log, self._repo
+        if not (before := _RECORDING.get(log)):
             return
-        now = await snapshot(run.repo, run.checkout)
-        died = last_alive(run.folder, run.state)
-        ours = [path for path in await run.repo.changed(before, now) if _changed_at(run.config.root / path) <= died]
-        await self._close(await run.repo.commit(await overlay(run.repo, before, now, ours), [before], "Recovered"))
+        now, died = await snapshot(repo, repo.checkout), last_alive(log.folder, log.state)
+        ours = [path for path in await repo.changed(before, now) if _changed_at(repo.root / path) <= died]
+        await self._close(await repo.commit(await overlay(repo, before, now, ours), [before], "Recovered"))
 
     async def _close(self, after: str) -> None:
-        run = self._run
-        before = run.state.saved[OPEN_RECORDING]
-        if await run.repo.changed(before, after):
-            await record(run, before, after)
-        run.emit(ev.Saved(OPEN_RECORDING, None))
+        if (before := _RECORDING.get(self._log)) and await self._repo.changed(before, after):
+            await self.record(before, after)
+        _RECORDING.set(self._log, None)
 
 
 def last_alive(folder: Path, state: RunState) -> float:
-    """The latest moment at which a run that is not at work can have changed a file."""
+    """The latest moment at which a run that is not running can have changed a file."""
     return max(_changed_at(folder / HEARTBEAT), state.updated) + 0.25
 
 
@@ -74,59 +101,7 @@ def _changed_at(path: Path) -> float:
     return next(place.lstat().st_ctime for place in (path, *path.parents) if place.is_symlink() or place.exists())
 
 
-def tell_left_out(run: Run) -> None:
-    """Call this after a snapshot of the user's tree that worktrees will be made from."""
-    if paths := not_copied(run.config.root, left_out(run.repo), run.settings.workspace.copy_):
-        run.warn(
-            f"Tasks and checks do not get these untracked files, as {LEFT_OUT}: {listed(paths)}. "
-            "Name any that they need in workspace.copy."
-        )
-
-
-async def commit_work(run: Run, task: str, checkout: Checkout) -> str:
-    """A commit of a task's work. What no commit can take is kept beside it, and the user is told."""
-    aside = run.pool.aside(f"{run.id}/{task}")
-    commit, paths = await collect_work(run.repo, checkout, aside)
-    if paths:
-        run.warn(f"Left out of {task}'s change, as ignored, {LEFT_OUT}: {listed(paths)}. Copies are in {aside}")
-    return commit
-
-
-async def record(run: Run, before: str, after: str, *, undo: bool = False) -> None:
-    both = await run.repo.commit(await run.repo.tree_of(after), [before, after], "Keeps a change's two sides")
-    await run.repo.keep(f"{run.id}/changes/{len(run.state.changes)}", both)
-    run.emit(ev.Changed(before, after, undo))
-
-
-async def apply_change(run: Run, key: str, checkout: Checkout, base: str, tip: str) -> str | MergeRejection:
-    """Merge the change from `base` to `tip` into the files as they are now, and return a snapshot of the result.
-
-    With a conflict, nothing is written.
-    """
-    saved, recorder = run.state.saved, run.one(Recorder)
-    async with recorder.locks[checkout.path]:
-        while f"applied/{key}" not in saved:
-            # After a crash, what is left to do is the rest of the journalled intent.
-            old, new = saved.get(f"applying/{key}") or (base, tip)
-            now = await snapshot(run.repo, checkout)
-            merged = await merge(run.repo, now, new, old)
-            if merged.conflicts:
-                return MergeRejection(now, merged.tree, merged.conflicts)
-            after = await run.repo.commit(merged.tree, [now], "Applied")
-            run.emit(ev.Saved(f"applying/{key}", [now, after]))
-            if checkout.is_users and not recorder.depth and merged.tree != await run.repo.tree_of(now):
-                await record(run, now, after)
-            try:
-                await switch(run.repo, checkout, now, after)
-            except Moved:
-                if not await run.repo.changed(now, await snapshot(run.repo, checkout)):
-                    raise
-            else:
-                run.emit(ev.Saved(f"applied/{key}", after))
-    return str(saved[f"applied/{key}"])
-
-
-def standing(changes: Sequence[ev.Changed]) -> Sequence[ev.Changed]:
+def since_undo(changes: Sequence[ev.Changed]) -> Sequence[ev.Changed]:
     """The changes since the last undo, which took back all before it."""
     return changes[max((number + 1 for number, change in enumerate(changes) if change.undo), default=0) :]
 
@@ -135,7 +110,7 @@ async def revert(repo: Repo, now: str, changes: Sequence[ev.Changed], on_conflic
     """The snapshot `now` with the changes taken back. Where later edits are in the way, the old file is taken whole."""
     head = await repo.head()
     spans: list[tuple[str, str]] = []
-    for change in standing(changes):
+    for change in since_undo(changes):
         joined = spans and await repo.tree_of(spans[-1][1]) == await repo.tree_of(change.before)
         spans.append((spans.pop()[0] if joined else change.before, change.after))
     for before, after in reversed(spans):

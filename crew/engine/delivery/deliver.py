@@ -1,124 +1,130 @@
-"""Handing a result over: the branch, the three-way apply, the commit, and the record of it."""
+"""The one step that hands a result over, for every workflow: the branch, the apply, the commit and the record."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import replace
+from pathlib import Path
 
-from crew.engine.delivery.apply import apply_change
-from crew.engine.executor import describe
-from crew.engine.jobs import CheckResult, MergeRejection
+from crew.engine.jobs import MergeRejection
 from crew.engine.run import Run
-from crew.engine.verify.checks import Checks
+from crew.engine.verify.accept import Candidate, check
 from crew.errors import CrewError
 from crew.journal import events as ev
-from crew.journal.state import RunState
-from crew.text import clip, headline
+from crew.text import clip, headline, listed
 from crew.workspace.git.branches import commit_change, left_behind, publish
 from crew.workspace.snapshots.snapshot import snapshot
-from crew.workspace.worktrees.checkout import Checkout
 from crew.workspace.worktrees.toolchains import install_commands
 
-TITLE = "title"
-HOLLOW = "hollow"
-"""A tree whose checks count for nothing, since tests were silenced without approval."""
-ACCEPTED = "accepted"
-"""The tip that passed every check and review, whether or not it could be applied."""
+SWITCHED = "You have switched to another branch since the run began."
 
 
-@dataclass
-class Outcome:
-    key: str
-    title: str
-    checkout: Checkout
-    base: str
-    tip: str
-    nested: bool = False
-    """It goes to the agent that started it, and is not the run's own result."""
-    verdicts: list[CheckResult] = field(default_factory=list)
-    evidence: list[str] = field(default_factory=list)
-    applied: bool = False
-    branch: str | None = None
+class FailsAsApplied(CrewError):
+    """The result is in the user's files, and fails its checks there."""
 
 
-async def announce(run: Run, outcome: Outcome) -> None:
-    if outcome.nested:
-        return
-    checks = {verdict.command: verdict.passed for verdict in outcome.verdicts}
-    files = list(await run.repo.changed(outcome.base, outcome.tip))
-    hollow = run.state.saved.get(HOLLOW) == await run.repo.tree_of(outcome.tip)
-    verified = bool(checks) and all(checks.values()) and not hollow
-    applied = outcome.applied and bool(files)
-    run.emit(
-        ev.Delivered(outcome.base, outcome.tip, files, applied, verified, outcome.branch, checks, outcome.evidence)
-    )
-
-
-async def keep_on_branch(run: Run, outcome: Outcome) -> str | None:
-    repo = run.repo
-    if await repo.changed(outcome.base, outcome.tip):
-        name = f"crew/{run.id}-{outcome.key}" if outcome.nested else f"crew/{run.id}"
-        # A worktree's snapshot descends from the user's uncommitted files, which a branch's history must not hold.
-        head = await (repo.parent(outcome.base) if outcome.checkout.is_users else repo.head())
-        title = headline(outcome.title, 72)
-        if not outcome.nested:
-            run.emit(ev.Saved(TITLE, title))
-        published = await publish(repo, name, head, outcome.base, outcome.tip, title, branches(run.state).values())
-        outcome.branch = published.branch
-        run.emit(ev.Saved(f"branch/{outcome.branch}", published.commit))
-        if published.borrowed:
-            run.warn(f"Branch {outcome.branch} includes your uncommitted work in: {', '.join(published.borrowed[:10])}")
-    await announce(run, outcome)
-    return outcome.branch
-
-
-def branches(state: RunState) -> dict[str, str]:
-    """The branches that a run made, each with the commit that it left there."""
-    return {key.removeprefix("branch/"): commit for key, commit in state.saved.items() if key.startswith("branch/")}
-
-
-async def deliver(run: Run, outcome: Outcome, checks: Checks) -> None:
-    if not outcome.nested:
-        run.emit(ev.Saved(ACCEPTED, outcome.tip))
-        if not await keep_on_branch(run, outcome):
+async def deliver(run: Run, candidate: Candidate, *, since: str | None = None) -> None:
+    """With `since`, the candidate is one of several results of a run that commits them itself, on `candidate.branch`.
+    The run's record then covers all from that commit."""
+    repo, own = run.repo, not candidate.nested and not since
+    if own and not candidate.applied:
+        if not await keep_on_branch(run, candidate):
             return
         if not run.request.apply:
-            if outcome.verdicts and await run.repo.git("status", "--porcelain", "--ignore-submodules=dirty"):
+            if candidate.checks.all and await repo.git("status", "--porcelain", "--ignore-submodules=dirty"):
                 run.warn("The checks ran with your uncommitted edits, which the branch leaves out.")
             return
-        if outcome.checkout.is_users and await left_behind(run.repo, outcome.base):
-            raise CrewError(
-                "You have switched to another branch since the run began. Switch back, or stay, and run `crew apply`."
-            )
-    applied = await apply_change(run, f"{outcome.key}/{outcome.tip}", outcome.checkout, outcome.base, outcome.tip)
+    if not candidate.applied:
+        await _apply(run, candidate, "Switch back, or stay, and run `crew apply`." if own else "Switch back and retry.")
+    if candidate.nested:
+        return
+    try:
+        await _check_as_applied(run, candidate, since)
+    finally:
+        await report(run, candidate, since)
+    changed = await repo.changed(candidate.base, candidate.tip)
+    for advice in installs_needed(repo.root, changed):
+        run.warn(advice)
+    if candidate.verdict and candidate.verdict.problem:
+        raise FailsAsApplied(
+            "The result is applied, but together with the edits that you made meanwhile it fails its checks. "
+            f"`crew undo` takes it back.\n{clip(candidate.verdict.problem, 3000)}"
+        )
+    if own and changed and run.request.commit:
+        await _commit(run, candidate)
+
+
+async def _apply(run: Run, candidate: Candidate, remedy: str) -> None:
+    if not candidate.nested and await left_behind(run.repo, candidate.base):
+        raise CrewError(f"{SWITCHED} {remedy}")
+    key = f"{candidate.key}/{candidate.tip}"
+    applied = await run.applier.apply(key, candidate.checkout, candidate.base, candidate.tip)
     if isinstance(applied, MergeRejection):
         raise CrewError(f"The result conflicts with edits made meanwhile in: {', '.join(applied.conflicts)}.")
-    outcome.applied = True
-    if outcome.nested:
+    candidate.applied = True
+
+
+async def _check_as_applied(run: Run, candidate: Candidate, since: str | None) -> None:
+    """The checks run again unless the user's files are those that were judged. An approval holds for the tip."""
+    verdict, now = await _verdict_on_tip(run, candidate), await snapshot(run.repo, candidate.checkout)
+    edited = [path for path in await run.repo.changed(candidate.tip, now) if not path.startswith(".crew/")]
+    if verdict and not (edited and candidate.checks.all):
         return
-    if checks.all and await run.repo.changed(outcome.tip, applied):
+    if edited:
         run.emit(ev.Notice("Your files changed during the run, so the checks run again on the result as applied."))
-        outcome.verdicts = []
-        await announce(run, outcome)
-        outcome.verdicts = await checks.on(await snapshot(run.repo, outcome.checkout), "final")
-    await announce(run, outcome)
-    for advice in installs_needed(run, await run.repo.changed(outcome.base, outcome.tip)):
-        run.warn(advice)
-    if failures := await checks.blocking(outcome.verdicts):
-        raise CrewError(
-            "The result is applied, but together with the edits that you made meanwhile it fails its checks. "
-            f"`crew undo` takes it back.\n{clip(describe(failures), 3000)}"
+    candidate.verdict = None
+    await report(run, candidate, since)
+    again = await check(run, candidate, now if edited else candidate.tip)
+    verdict = verdict or replace(again, tree=await run.repo.tree_of(candidate.tip))
+    candidate.verdict = replace(verdict, checks=again.checks, problem=again.problem)
+
+
+async def _commit(run: Run, candidate: Candidate) -> None:
+    async def commit() -> str:
+        if await run.repo.git("branch", "--show-current") != run.state.branch:
+            raise CrewError(
+                f"{SWITCHED} The result is in your files, and not committed. "
+                "Switch back, or stay, and run `crew apply --commit`."
+            )
+        return await commit_change(run.repo, candidate.base, candidate.tip, headline(candidate.title, 72))
+
+    run.emit(ev.Notice(f"Committed as {(await run.step(f'committed/{candidate.key}', commit))[:10]}."))
+
+
+async def keep_on_branch(run: Run, candidate: Candidate) -> str | None:
+    repo = run.repo
+    if await repo.changed(candidate.base, candidate.tip):
+        name = f"crew/{run.id}-{candidate.key}" if candidate.nested else f"crew/{run.id}"
+        # A worktree's snapshot descends from the user's uncommitted files, which a branch's history must not hold.
+        head = await (repo.parent(candidate.base) if candidate.checkout.is_users else repo.head())
+        title, ours = headline(candidate.title, 72), [each.commit for each in run.state.published.values()]
+        made = await publish(repo, name, head, candidate.base, candidate.tip, title, ours)
+        candidate.branch = made.branch
+        run.emit(ev.Published(made.branch, made.commit, title))
+        if made.borrowed:
+            run.warn(f"Branch {made.branch} includes your uncommitted work in: {listed(made.borrowed)}")
+    await report(run, candidate)
+    return candidate.branch
+
+
+async def report(run: Run, candidate: Candidate, since: str | None = None) -> None:
+    """Record the candidate as the run's result so far. Nothing else calls a result verified."""
+    if candidate.nested:
+        return
+    base, verdict = since or candidate.base, await _verdict_on_tip(run, candidate)
+    files = list(await run.repo.changed(base, candidate.tip))
+    result = ev.Delivered(base, candidate.tip, files, candidate.applied and bool(files), False, candidate.branch)
+    if verdict:
+        verified = verdict.accepted and bool(verdict.checks) and all(verdict.checks.values())
+        verified &= not candidate.builds_on_unapproved
+        result = replace(
+            result, verified=verified, accepted=verdict.accepted, checks=verdict.checks, evidence=verdict.evidence
         )
-    await commit_if_asked(run, outcome)
+    run.emit(result)
 
 
-def installs_needed(run: Run, files: Iterable[str]) -> list[str]:
-    commands = install_commands(run.config.root, files)
-    return [f"Dependencies changed. To install them in your tree, run: {command}" for command in commands]
+async def _verdict_on_tip(run: Run, candidate: Candidate) -> ev.Verdict | None:
+    verdict = candidate.verdict
+    return verdict if verdict and verdict.tree == await run.repo.tree_of(candidate.tip) else None
 
 
-async def commit_if_asked(run: Run, outcome: Outcome) -> None:
-    if run.request.commit:
-        commit = await run.step(
-            f"committed/{outcome.key}",
-            lambda: commit_change(run.repo, outcome.base, outcome.tip, headline(outcome.title, 72)),
-        )
-        run.emit(ev.Notice(f"Committed as {commit[:10]}."))
+def installs_needed(root: Path, files: Iterable[str]) -> list[str]:
+    return [f"Dependencies changed. To install them in your tree, run: {run}" for run in install_commands(root, files)]

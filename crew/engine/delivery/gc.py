@@ -4,7 +4,6 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from crew.engine.delivery.deliver import branches
 from crew.journal.state import RunState, TaskState
 from crew.journal.store import Journal
 from crew.workspace.disk import remove
@@ -19,7 +18,7 @@ async def collect(root: Path, days: float, discard: Collection[str] = ()) -> lis
     lines = await _free_worktrees(Pool(repo), journal, discard) if repo else []
     for run in journal.runs():
         if journal.is_live(run):
-            lines.append(f"Kept run {run}, which is at work.")
+            lines.append(f"Kept run {run}, which is running.")
             continue
         state = journal.state(run)
         if repo and (run in discard or (state.delivered and state.delivered.applied)):
@@ -54,8 +53,8 @@ async def _free_worktrees(pool: Pool, journal: Journal, discard: Collection[str]
 
 def _worth_keeping(state: RunState) -> str | None:
     result = state.delivered
-    if state.request.workflow == "project":
-        return "holds a project"
+    if state.request.standalone:
+        return f"holds a {state.request.workflow}"
     if state.status == "waiting":
         return "waits for an answer"
     if result and result.applied:
@@ -82,7 +81,7 @@ async def _forget(repo: Repo, run: str, *, saved_work: bool) -> None:
 async def _drop_branches(repo: Repo, state: RunState, *, every: bool) -> list[str]:
     """Only as crew left them: a branch that the user has checked out or added to is theirs."""
     lines = []
-    for branch, commit in branches(state).items():
+    for branch, commit in ((each.branch, each.commit) for each in state.published.values()):
         if every or (state.delivered and branch == state.delivered.branch):
             found = await repo.git("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{branch}")
             if found.strip() == commit:

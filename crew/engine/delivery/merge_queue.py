@@ -4,8 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from crew.engine.concurrency import cancel
-from crew.engine.executor import describe
-from crew.engine.jobs import AttemptResult, MergeRejection
+from crew.engine.jobs import AttemptResult, MergeRejection, describe
 from crew.engine.run import Run
 from crew.engine.verify.checks import Checks
 from crew.journal import events as ev
@@ -13,21 +12,21 @@ from crew.workspace.git.merge import merge
 
 
 @dataclass(frozen=True)
-class Entry:
+class QueuedChange:
     task: str
     base: str
     commit: str
-    verdict: asyncio.Future[MergeRejection | None]
+    decision: asyncio.Future[MergeRejection | None]
 
-    def decide(self, bounce: MergeRejection | None) -> None:
-        if not self.verdict.done():
-            self.verdict.set_result(bounce)
+    def decide(self, rejection: MergeRejection | None) -> None:
+        if not self.decision.done():
+            self.decision.set_result(rejection)
 
 
 class MergeQueue:
     def __init__(self, run: Run, key: str, base: str, checks: Checks) -> None:
         self._run, self._key, self._base, self._checks = run, key, base, checks
-        self._waiting: list[Entry] = []
+        self._waiting: list[QueuedChange] = []
         self._draining: asyncio.Future[None] | None = None
 
     @property
@@ -39,17 +38,17 @@ class MergeQueue:
 
     async def land(self, task: str, work: AttemptResult) -> MergeRejection | None:
         assert work.base and work.commit
-        entry = Entry(task, work.base, work.commit, asyncio.get_running_loop().create_future())
+        entry = QueuedChange(task, work.base, work.commit, asyncio.get_running_loop().create_future())
         self._waiting.append(entry)
         if self._draining is None or self._draining.done():
             self._draining = asyncio.ensure_future(self._drain())
-        return await entry.verdict
+        return await entry.decision
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await cancel([self._draining] if self._draining else [])
 
     async def _drain(self) -> None:
-        batch: list[Entry] = []
+        batch: list[QueuedChange] = []
         try:
             await self._checks.gating()
             while self._waiting:
@@ -57,21 +56,21 @@ class MergeQueue:
                 await self._try(batch)
         except Exception as error:
             for entry in [*batch, *self._waiting]:
-                if not entry.verdict.done():
-                    entry.verdict.set_exception(error)
+                if not entry.decision.done():
+                    entry.decision.set_exception(error)
             self._waiting.clear()
 
-    async def _try(self, batch: list[Entry]) -> None:
-        repo, candidate, merged = self._run.repo, self.head, list[Entry]()
+    async def _try(self, batch: list[QueuedChange]) -> None:
+        repo, candidate, merged = self._run.repo, self.head, list[QueuedChange]()
         for entry in batch:
-            if entry.verdict.done():
+            if entry.decision.done():
                 continue
             if entry.base == candidate:
                 candidate = entry.commit
             elif not (result := await merge(repo, candidate, entry.commit)).conflicts:
                 candidate = await repo.commit(result.tree, [candidate], f"Task {entry.task}")
             elif merged:
-                # What it conflicts with may yet be turned away.
+                # What it conflicts with may yet be rejected.
                 self._waiting.append(entry)
                 continue
             else:
@@ -87,9 +86,8 @@ class MergeQueue:
                 entry.decide(None)
         elif len(merged) == 1:
             problem = "Your change was merged with all that has landed so far, and your files now show that. There, "
-            merged[0].decide(
-                MergeRejection(self.head, await repo.tree_of(candidate), problem=problem + describe(failures))
-            )
+            problem += describe(failures)
+            merged[0].decide(MergeRejection(self.head, await repo.tree_of(candidate), problem=problem))
         else:
             await self._try(merged[: len(merged) // 2])
             await self._try(merged[len(merged) // 2 :])

@@ -1,4 +1,4 @@
-"""What a user does with a run that is not at work: see its change, apply it, undo it."""
+"""What a user does with a run that is not running: see its change, apply it, undo it."""
 
 import time
 from collections.abc import AsyncIterator
@@ -7,28 +7,28 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from pathlib import Path
 
-from crew.config.load import Config
-from crew.config.settings import Settings
-from crew.engine.delivery.apply import Recorder, apply_change, record, revert, standing
-from crew.engine.delivery.deliver import ACCEPTED, TITLE, installs_needed
+from crew.engine.delivery.apply import Applier, revert, since_undo
+from crew.engine.delivery.deliver import installs_needed
 from crew.engine.jobs import MergeRejection
-from crew.engine.run import Run
+from crew.engine.run import NEEDS_GIT
+from crew.engine.run_log import Memo, RunLog
 from crew.errors import CrewError, Refused
 from crew.journal import events as ev
 from crew.journal.state import RunState
 from crew.journal.store import Journal
+from crew.journal.workflows import WORKFLOWS
 from crew.text import headline, listed
 from crew.workspace.git.branches import commit_change
 from crew.workspace.git.repo import Repo, open_repo
 from crew.workspace.snapshots import backups
 from crew.workspace.snapshots.snapshot import snapshot, switch
 
-UNDOING = "undoing"
+_UNDOING: Memo[int] = Memo("undoing")
 """While an undo is under way: how many changes the run has, with that one."""
 
 
 @dataclass
-class Report:
+class FileChanges:
     files: list[str]
     """Those that were written or removed."""
     applied: bool
@@ -37,17 +37,18 @@ class Report:
 
 
 @asynccontextmanager
-async def _reopened(root: Path, run_id: str) -> AsyncIterator[Run]:
+async def _reopened(root: Path, run_id: str) -> AsyncIterator[tuple[RunLog, Repo, Applier]]:
+    """Nothing here runs an agent or a command, so it needs neither valid settings nor trust."""
     journal = Journal(root)
-    state = journal.state(run_id)
-    if state.request.workflow == "project":
-        raise Refused("A project applies each phase itself. To take one back: crew project action rollback-phase")
+    run = RunLog(journal, journal.state(run_id))
+    if (workflow := WORKFLOWS[run.request.workflow]).standalone:
+        raise Refused(f"A {run.request.workflow} applies its results itself. To take one back: crew {workflow.undo}")
+    if not (repo := await open_repo(root)):
+        raise Refused(NEEDS_GIT)
     with journal.take_over(run_id):
-        # Nothing here runs an agent or a command, so it needs neither valid settings nor trust.
-        run = Run(journal, state, Config(root, Settings(), {}))
-        run.found_repo = await open_repo(root)
-        await run.one(Recorder).recover()
-        yield run
+        applier = Applier(run, repo)
+        await applier.recover()
+        yield run, repo, applier
 
 
 async def span(repo: Repo, state: RunState) -> tuple[str, str] | None:
@@ -56,7 +57,7 @@ async def span(repo: Repo, state: RunState) -> tuple[str, str] | None:
     if delivered and state.status in {"done", "failed"}:
         return delivered.base, delivered.tip
     if "main" in state.tips:
-        return state.saved["main/base"], state.tips["main"]
+        return state.bases["main"], state.tips["main"]
     if changes := list(dropwhile(lambda change: change.undo, reversed(state.changes)))[::-1]:
         return await revert(repo, changes[-1].after, changes, lambda conflicts: None), changes[-1].after
     return (delivered.base, delivered.tip) if delivered else None
@@ -64,7 +65,7 @@ async def span(repo: Repo, state: RunState) -> tuple[str, str] | None:
 
 def is_finished(state: RunState) -> bool:
     """Whether nothing is wrong with the work itself. The run may still have failed to apply it."""
-    return state.status == "done" or bool(state.delivered and state.delivered.tip == state.saved.get(ACCEPTED))
+    return state.status == "done" or bool(state.delivered and state.delivered.accepted)
 
 
 async def patch(root: Path, state: RunState, *options: str) -> bytes:
@@ -78,39 +79,40 @@ async def diff(root: Path, state: RunState) -> str:
     return (await patch(root, state, "-p")).decode(errors="replace")
 
 
-async def apply(root: Path, run_id: str, *, commit: bool = False) -> Report:
+async def apply(root: Path, run_id: str, *, commit: bool = False) -> FileChanges:
     """Merge the run's result into the user's files."""
-    async with _reopened(root, run_id) as run:
-        if not (commits := await span(run.repo, run.state)) or not (files := await run.repo.changed(*commits)):
+    async with _reopened(root, run_id) as (run, repo, applier):
+        if not (commits := await span(repo, run.state)) or not (files := await repo.changed(*commits)):
             raise Refused(f"Run {run_id} has no change to apply.")
         (base, tip), delivered = commits, run.state.delivered
-        before = await snapshot(run.repo, run.checkout)
-        after = await apply_change(run, f"by-hand/{time.time()}", run.checkout, base, tip)
+        before = await snapshot(repo, repo.checkout)
+        after = await applier.apply(f"by-hand/{time.time()}", repo.checkout, base, tip)
         if isinstance(after, MergeRejection):
             branch = f" It is on branch {delivered.branch}, to merge by hand." if delivered and delivered.branch else ""
             raise CrewError(
                 f"The result conflicts with your edits in: {listed(after.conflicts)}. Nothing was changed.{branch}"
             )
-        report = Report(list(await run.repo.changed(before, after)), applied=True)
-        _swap_originals(run, report)
+        report = FileChanges(list(await repo.changed(before, after)), applied=True)
+        _swap_backups(run, root, report)
         result = delivered or ev.Delivered(base, tip, [], applied=True, verified=False)
-        verified = result.verified and result.tip == tip and not await run.repo.changed(tip, after)
+        verified = result.verified and result.tip == tip and not await repo.changed(tip, after)
         if result.verified and not verified:
             report.notes.append("Your files differ from those that were checked. Run the checks again.")
-        report.notes += installs_needed(run, report.files)
+        report.notes += installs_needed(root, report.files)
         run.emit(
             replace(result, base=base, tip=tip, files=list(files), applied=True, verified=verified, at=time.time())
         )
         if commit:
-            report.notes.append(f"Committed as {(await commit_change(run.repo, base, tip, _title(run)))[:10]}.")
+            report.notes.append(f"Committed as {(await commit_change(repo, base, tip, _title(run)))[:10]}.")
         return report
 
 
-def _title(run: Run) -> str:
-    return str(run.state.saved.get(TITLE) or headline(run.request.prompt, 72))
+def _title(run: RunLog) -> str:
+    published = run.state.published.get(run.state.delivered.branch or "") if run.state.delivered else None
+    return (published and published.title) or headline(run.request.prompt, 72)
 
 
-async def undo(root: Path, run_id: str) -> Report:
+async def undo(root: Path, run_id: str) -> FileChanges:
     """Take back the run's changes, or its last undo. One that was cut short is finished instead."""
 
     def refuse(conflicts: list[str]) -> None:
@@ -119,38 +121,38 @@ async def undo(root: Path, run_id: str) -> Report:
             f"`crew diff {run_id}` shows what the run did."
         )
 
-    async with _reopened(root, run_id) as run:
+    async with _reopened(root, run_id) as (run, repo, applier):
         changes = run.state.changes
         if not changes and not backups.kept(run.folder):
             raise Refused(f"Run {run_id} changed none of your files, so there is nothing to undo.{_other_run(run)}")
-        now = await snapshot(run.repo, run.checkout)
-        if changes and run.state.saved.get(UNDOING) == len(changes):
+        now = await snapshot(repo, repo.checkout)
+        if changes and _UNDOING.get(run) == len(changes):
             last = changes[-1]
             redo = not last.undo
-            after = await revert(run.repo, now, [ev.Changed(last.after, last.before)], refuse)
+            after = await revert(repo, now, [ev.Changed(last.after, last.before)], refuse)
         else:
             redo = bool(changes) and changes[-1].undo
-            after = await revert(run.repo, now, [replace(changes[-1], undo=False)] if redo else changes, refuse)
-            run.emit(ev.Saved(UNDOING, len(changes) + 1))
-            await record(run, now, after, undo=not redo)
-        await switch(run.repo, run.checkout, now, after)
-        report = Report(list(await run.repo.changed(now, after)), applied=redo)
-        _swap_originals(run, report)
-        report.notes += installs_needed(run, report.files)
+            after = await revert(repo, now, [replace(changes[-1], undo=False)] if redo else changes, refuse)
+            _UNDOING.set(run, len(changes) + 1)
+            await applier.record(now, after, undo=not redo)
+        await switch(repo, repo.checkout, now, after)
+        report = FileChanges(list(await repo.changed(now, after)), applied=redo)
+        _swap_backups(run, root, report)
+        report.notes += installs_needed(root, report.files)
         if run.state.delivered:
             run.emit(replace(run.state.delivered, applied=redo, at=time.time()))
-        run.emit(ev.Saved(UNDOING, None))
+        _UNDOING.set(run, None)
         return report
 
 
-def _swap_originals(run: Run, report: Report) -> None:
-    for path, swapped in backups.swap(run.folder, run.config.root, undo=not report.applied):
+def _swap_backups(run: RunLog, root: Path, report: FileChanges) -> None:
+    for path, swapped in backups.swap(run.folder, root, undo=not report.applied):
         if swapped:
             report.files.append(path)
         else:
             report.notes.append(f"Left {path} as it is: git does not track it, and it was edited since.")
 
 
-def _other_run(run: Run) -> str:
-    other = next((name for name in run.journal.runs()[:20] if standing(run.journal.state(name).changes)), None)
+def _other_run(run: RunLog) -> str:
+    other = next((name for name in run.journal.runs()[:20] if since_undo(run.journal.state(name).changes)), None)
     return f" The latest that did: crew undo {other}" if other else ""

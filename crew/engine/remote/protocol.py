@@ -18,9 +18,6 @@ from crew.text import clip, mask
 JOIN = "+"
 """Between a task's id and its delegates' names. No id of a user's has it, so workers need not ask which are free."""
 
-READ = "notes read/"
-"""Saved with a task's id: by member of its family, the notes that have been read under its open order."""
-
 News = tuple[str, int, str, dict[str, Any]]
 """An event for the run's journal: the shift that it is from, its number there, its kind and its fields."""
 Row = tuple[str, str, str, int, list[Any]]
@@ -28,6 +25,11 @@ Row = tuple[str, str, str, int, list[Any]]
 
 _PROJECTS = {"checks", "workspace", "limits", "max_attempts", "max_parallel", "model", "models", "categories", "memory"}
 """The settings that go with the work. All others are the worker's own."""
+_WORKERS_OWN = (
+    *(ev.Saved, ev.TurnEnded, ev.MergeRejected, ev.BackgroundStarted, ev.BackgroundRead, ev.BackgroundEnded),
+    *(ev.NoteSent, ev.NotesRead, ev.Answered),
+    *(ev.PlanStarted, ev.TeamMoved, ev.Landed, ev.Verdict, ev.Published, ev.Changed, ev.Delivered),
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def steering(run: Run, root: str, cancelled: Iterable[str] = ()) -> Steering:
     except Stop as stop:
         halt = str(stop)
     others = sum(task.parent is not None and not task.id.startswith(root + JOIN) for task in state.tasks.values())
-    read = state.saved.get(READ + root, {})
+    read = state.tasks[root].held_notes if root else {}
     family = (task for task in state.tasks.values() if of_family(task.id, root))
     return Steering(
         notes={task.id: notes for task in family if (notes := [*read.get(task.id, []), *task.notes])},
@@ -89,13 +91,14 @@ def terms(run: Run) -> dict[str, Any]:
     }
 
 
-def config_under(order: dict[str, Any], own: Config) -> Config:
+def config_under(order: dict[str, Any], own: Config, slots: int) -> Config:
     """The worker's config for one order. An order can narrow what the worker permits, and never widen it."""
     if order["version"] != crew.__version__:
         raise Refused(f"It has crew {crew.__version__} and the coordinator {order['version']}. Install the same.")
     theirs, ours = Settings.model_validate(order["settings"]), own.settings
     shell = max(ours.permissions.shell, order["shell"].replace("auto", "allow"), key="allow auto ask deny".index)
     changes = {name: getattr(theirs, name) for name in _PROJECTS} | {
+        "max_parallel": min(slots, theirs.max_parallel),
         "model": theirs.model or ours.model,
         "models": theirs.models | ours.models,
         "categories": ours.categories | theirs.categories,
@@ -109,9 +112,7 @@ def config_under(order: dict[str, Any], own: Config) -> Config:
 
 def is_news(event: ev.Event) -> bool:
     """Whether the run's journal wants it. The rest matters only to whichever worker carries the task on."""
-    if isinstance(event, ev.Saved):
-        return event.key.startswith("begun/")
-    return not isinstance(event, ev.NoteSent | ev.NotesRead | ev.Answered | ev.Landed | ev.Changed | ev.Delivered)
+    return not isinstance(event, _WORKERS_OWN)
 
 
 def presentable(value: Any) -> Any:

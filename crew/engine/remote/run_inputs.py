@@ -4,7 +4,6 @@ from pathlib import Path
 
 from crew.config.definitions.skills import load_skills
 from crew.config.mcp_servers import load_servers
-from crew.engine.agents.attachments import COPIES
 from crew.engine.remote.checkpoints import Checkpoints
 from crew.engine.run import Run
 from crew.text import listed
@@ -20,7 +19,7 @@ def project_in(folder: Path) -> Path:
 
 
 async def send(run: Run, book: Checkpoints, commit: str) -> None:
-    copies = [Path(copy) for copy, _ in run.state.saved.get(COPIES, [])]
+    copies = [Path(copy) for copy in run.state.attached.files] if run.state.attached else []
     attached = await _tree_of(run.repo, copies) if copies else None
     skills = (skill for skill in load_skills(run.config).active.values() if skill.layer == "project")
     folders = [str(skill.file.parent.relative_to(run.config.root)) for skill in skills]

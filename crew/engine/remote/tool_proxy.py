@@ -16,14 +16,16 @@ from crew.tools.agent.memory import mark_memory_wrong, recall, remember, scrubbe
 from crew.tools.core.base import Result, Tool, ToolError
 from crew.tools.core.context import Context
 
-LENT = {tool.name: tool for tool in (remember, recall, mark_memory_wrong, session_list, session_search, session_read)}
+PROXIED = {
+    tool.name: tool for tool in (remember, recall, mark_memory_wrong, session_list, session_search, session_read)
+}
 
 Send = Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
 """Gives the coordinator a report or a call. Returns its answer, or None if it gave none."""
 
 
-def stand_ins(send: Send) -> list[Tool]:
-    def stand_in(tool: Tool) -> Tool:
+def proxies(send: Send) -> list[Tool]:
+    def proxy(tool: Tool) -> Tool:
         @functools.wraps(tool.function)
         async def forward(context: Context, **arguments: Any) -> Result:
             if tool is remember:  # Only this machine has all of the conversation, with its private spans.
@@ -36,7 +38,7 @@ def stand_ins(send: Send) -> list[Tool]:
 
         return replace(tool, function=forward)
 
-    return [stand_in(tool) for tool in LENT.values()]
+    return [proxy(tool) for tool in PROXIED.values()]
 
 
 async def answer(run: Run, name: str, arguments: dict[str, Any], task: str, agent: str, session: str) -> dict[str, Any]:
@@ -59,6 +61,6 @@ async def answer(run: Run, name: str, arguments: dict[str, Any], task: str, agen
         cleanup=AsyncExitStack(),
     )
     try:
-        return {"text": mask(str(await LENT[name].function(context, **arguments))), "error": False}
+        return {"text": mask(str(await PROXIED[name].function(context, **arguments))), "error": False}
     except (CrewError, ToolError) as error:
         return {"text": mask(str(error)), "error": True}

@@ -10,11 +10,10 @@ from crew.engine.agents.delegation import has_shell
 from crew.engine.jobs import Job
 from crew.engine.run import Run
 from crew.engine.scheduling.scheduler import Scheduler
-from crew.engine.scheduling.tasks import Goal, Target, consult, perform
-from crew.engine.verify.review import sections
+from crew.engine.scheduling.tasks import Goal, RunAttempt, Target, consult, perform
 from crew.errors import CrewError
 from crew.journal import events as ev
-from crew.text import clip
+from crew.text import clip, sections
 from crew.workspace.worktrees.checkout import Checkout
 
 RESULT_LIMIT = 20_000
@@ -82,7 +81,12 @@ def _brief(run: Run, task: Task, job: Job, goal: str) -> str:
 
 
 async def run_graph(
-    run: Run, tasks: Sequence[Task], jobs: dict[str, Job], place: Target | Checkout, goal: str = ""
+    run: Run,
+    tasks: Sequence[Task],
+    jobs: dict[str, Job],
+    place: Target | Checkout,
+    goal: str = "",
+    attempt: RunAttempt | None = None,
 ) -> None:
     """Work on a target, or for tasks that only read, in a checkout. Raises if any fails, once the rest are through."""
 
@@ -90,7 +94,7 @@ async def run_graph(
         job = replace(jobs[task.id], prompt=_brief(run, task, jobs[task.id], goal))
         if isinstance(place, Checkout):
             return not (await consult(run, job, place)).error
-        return await perform(run, job, place, Goal(task.verify, job.writes and task.writes is True, priority))
+        return await perform(run, job, place, Goal(task.verify, job.writes and task.writes is True, priority, attempt))
 
     scheduler = Scheduler(tasks, work)
     run.retries |= {job.task: partial(scheduler.retry, name) for name, job in jobs.items()}

@@ -18,6 +18,10 @@ class Limiter:
         self._waiting: list[tuple[int, int, str, asyncio.Future[None]]] = []
         self._order = itertools.count()
 
+    def resize(self, count: int) -> None:
+        self._count = count
+        self._grant()
+
     @asynccontextmanager
     async def hold(self, task: str, priority: int = 0) -> AsyncIterator[None]:
         """Wait for a slot. The highest priority gets the next free one."""

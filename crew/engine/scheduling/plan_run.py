@@ -7,17 +7,16 @@ from dataclasses import dataclass, field
 
 from crew.config.definitions.plans import Plan, Task
 from crew.config.settings import Check
-from crew.engine.delivery.apply import tell_left_out
-from crew.engine.delivery.deliver import Outcome, deliver, keep_on_branch
+from crew.engine.delivery.deliver import deliver, keep_on_branch
 from crew.engine.delivery.merge_queue import MergeQueue
-from crew.engine.executor import describe
-from crew.engine.jobs import CheckResult, Job
+from crew.engine.jobs import Job
 from crew.engine.run import Run
 from crew.engine.scheduling.graph import add_jobs, may_write, results, run_graph
-from crew.engine.verify.audit import Audit, audit
-from crew.engine.verify.checks import Checks, configured
-from crew.engine.verify.review import approve_weakened
+from crew.engine.scheduling.tasks import RunAttempt
+from crew.engine.verify.accept import Candidate, Reviewer, accept, raise_unless_accepted
+from crew.engine.verify.checks import Checks, configured, warn_of_left_out
 from crew.errors import CrewError, Stop
+from crew.journal import events as ev
 from crew.text import clip
 from crew.workspace.snapshots.snapshot import snapshot
 from crew.workspace.worktrees.checkout import Checkout
@@ -31,24 +30,32 @@ FIX_CHECKS = (
 @dataclass
 class PlanRun:
     run: Run
-    outcome: Outcome
-    checks: Checks
+    candidate: Candidate
     queue: MergeQueue
-    goal: str
-    parent: Job | None
+    parent: Job | None = None
+    attempt: RunAttempt | None = None
     verifies: dict[str, Check] = field(default_factory=dict)
     writers: list[Job] = field(default_factory=list)
 
+    @property
+    def checks(self) -> Checks:
+        return self.candidate.checks
+
+    def latest(self) -> Candidate:
+        """The candidate, with all that has been merged."""
+        self.candidate.tip = self.queue.head
+        return self.candidate
+
     async def work(self, group: str, tasks: Sequence[Task]) -> str:
-        """Run tasks on the tip. `group` names them among the build's others."""
-        jobs = add_jobs(self.run, f"{self.outcome.key}/{group}", tasks, self.parent)
+        """Run tasks on the tip. `group` names them among the plan's others."""
+        jobs = add_jobs(self.run, f"{self.candidate.key}/{group}", tasks, self.parent)
         return await self.work_on(tasks, jobs)
 
     async def work_on(self, tasks: Sequence[Task], jobs: dict[str, Job]) -> str:
         self.verifies |= {task.verify: Check(run=task.verify) for task in tasks if task.verify}
         self.writers += [job for job in jobs.values() if job.writes]
         await self.checks.stop_if_red()
-        await run_graph(self.run, tasks, jobs, self.queue, self.goal)
+        await run_graph(self.run, tasks, jobs, self.queue, self.candidate.goal, self.attempt)
         return results(self.run, tasks, jobs)
 
     async def fix(self, group: str, name: str, prompts: Sequence[str]) -> None:
@@ -61,79 +68,61 @@ class PlanRun:
             group, [Task(id=n, agent=agent, prompt=p, model=model) for n, p in zip(names, prompts, strict=True)]
         )
 
-    async def settle(self, group: str = "") -> Audit:
-        """Make every check pass on the tip, with fix tasks if need be, and see what the checks are worth."""
-        run, outcome = self.run, self.outcome
+    async def fix_until_checked(self, group: str = "", reviewer: Reviewer | None = None) -> ev.Verdict:
+        """The verdict on the tip, once fix tasks have made its checks pass. Raises if they cannot."""
+        run = self.run
         await self.checks.baseline()
         if not self.checks.all:
             self.checks.add(self.verifies.values(), goals=True, baseline=False)
         for number in itertools.count():
-            key = f"{group}/fix/{run.state.failures}.{number}"
-            problem = await run.step(f"{outcome.key}/{key}", self._problem)
-            if not problem:
+            turn = f"{group}/fix/{run.state.failures}.{number}"
+            if not (verdict := await accept(run, self.latest(), turn, reviewer)).problem:
                 break
             if number == run.settings.max_attempts or not self.writers:
-                raise CrewError(f"The result fails its checks.\n{clip(problem, 3000)}")
-            await self.fix(key, "fix-checks", [FIX_CHECKS + problem])
-        await self._judge()
-        found = await audit(run.repo, outcome.base, self.queue.head, self.checks)
-        outcome.evidence = found.evidence
-        return found
+                raise_unless_accepted(verdict)
+            await self.fix(turn, "fix-checks", [FIX_CHECKS + verdict.problem])
+        return verdict
 
     async def finish(self) -> None:
-        """Settle and deliver, for work that gets no review of its own."""
-        found = await self.settle()
-        await approve_weakened(
-            self.run, self.outcome.key, self.goal or self._prompts(), self.outcome.base, self.queue.head, found.weakened
-        )
-        await self.deliver()
+        """Accept and deliver, for work that gets no review of its own."""
+        self.candidate.goal = self.candidate.goal or clip("\n\n".join(job.prompt for job in self.writers), 20_000)
+        raise_unless_accepted(await self.fix_until_checked())
+        await deliver(self.run, self.latest())
 
-    async def deliver(self) -> None:
-        self.outcome.tip = self.queue.head
-        await deliver(self.run, self.outcome, self.checks)
+    async def aclose(self) -> None:
+        await self.queue.aclose()
+        await self.checks.close()
 
-    def _prompts(self) -> str:
-        return clip("\n\n".join(job.prompt for job in self.writers), 20_000)
 
-    async def _judge(self) -> list[CheckResult]:
-        self.outcome.tip = self.queue.head
-        self.outcome.verdicts = await self.checks.on(self.queue.head, "final")
-        return self.outcome.verdicts
-
-    async def _problem(self) -> str:
-        return describe(await self.checks.blocking(await self._judge()))
+async def start_plan(
+    run: Run, key: str, title: str, goal: str = "", checkout: Checkout | None = None, parent: Job | None = None
+) -> PlanRun:
+    """Begin a plan's run on a snapshot of the checkout, or find it again. `key` must be fit for a git ref."""
+    checkout = checkout or run.checkout
+    if key not in run.state.bases:
+        base = await snapshot(run.repo, checkout)
+        await run.repo.keep(f"{run.id}/{key}/base", base)
+        warn_of_left_out(run)
+        run.emit(ev.PlanStarted(key, base))
+    base = run.state.bases[key]
+    checks = Checks(run, key, base)
+    checks.add(configured(run))
+    candidate = Candidate(key, title, goal, checkout, checks, base, base, nested=parent is not None)
+    return PlanRun(run, candidate, MergeQueue(run, key, base, checks), parent)
 
 
 @asynccontextmanager
-async def building(
-    run: Run, key: str, title: str, *, goal: str = "", checkout: Checkout | None = None, parent: Job | None = None
-) -> AsyncIterator[PlanRun]:
-    """Begin a build, or find it again. `key` must be fit for a git ref. If it ends early, its work is on a branch."""
-    tree = checkout or run.checkout
-
-    async def start() -> str:
-        commit = await snapshot(run.repo, tree)
-        await run.repo.keep(f"{run.id}/{key}/base", commit)
-        tell_left_out(run)
-        return commit
-
-    base = await run.step(f"{key}/base", start)
-    checks = Checks(run, key, base)
-    checks.add(configured(run))
-    queue = MergeQueue(run, key, base, checks)
-    outcome = Outcome(key, title, tree, base, base, nested=parent is not None)
+async def kept_on_failure(plan: PlanRun) -> AsyncIterator[PlanRun]:
+    """If the block ends early, the work so far goes to a branch."""
     try:
-        yield PlanRun(run, outcome, checks, queue, goal, parent)
+        yield plan
     except (CrewError, Stop) as error:
-        if outcome.tip != queue.head:
-            outcome.tip, outcome.verdicts = queue.head, []
-        branch = None if outcome.applied else await keep_on_branch(run, outcome)
+        branch = None if plan.candidate.applied else await keep_on_branch(plan.run, plan.latest())
         if branch and isinstance(error, CrewError):
             raise CrewError(f"{error}\nYour files are untouched. The work so far is on branch {branch}.") from None
         raise
     finally:
-        await queue.close()
-        await checks.close()
+        await plan.aclose()
 
 
 async def run_plan(run: Run, key: str, plan: Plan, checkout: Checkout | None = None, parent: Job | None = None) -> str:
@@ -143,8 +132,9 @@ async def run_plan(run: Run, key: str, plan: Plan, checkout: Checkout | None = N
     if not checked and not any(may_write(run, task, parent) for task in plan.tasks):
         await run_graph(run, plan.tasks, jobs, checkout or run.checkout)
         return results(run, plan.tasks, jobs)
-    async with building(run, key, plan.plan_id or plan.tasks[0].prompt, checkout=checkout, parent=parent) as build:
-        build.checks.add(plan.checks)
-        answer = await build.work_on(plan.tasks, jobs)
-        await build.finish()
+    started = await start_plan(run, key, plan.plan_id or plan.tasks[0].prompt, "", checkout, parent)
+    async with kept_on_failure(started):
+        started.checks.add(plan.checks)
+        answer = await started.work_on(plan.tasks, jobs)
+        await started.finish()
     return answer

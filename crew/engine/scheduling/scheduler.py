@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from crew.config.definitions.graph import remaining_path
 from crew.config.definitions.plans import Task
-from crew.engine.concurrency import cancel, gravest
+from crew.engine.concurrency import cancel, most_serious
 from crew.errors import Stop
 
 RunTask = Callable[[Task, int], Awaitable[bool]]
@@ -48,7 +48,7 @@ class Scheduler:
         finally:
             await cancel(self._running)
         if stops:
-            raise gravest(stops)
+            raise most_serious(stops)
         return self._outcomes
 
     def retry(self, name: str) -> None:

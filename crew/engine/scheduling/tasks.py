@@ -4,17 +4,17 @@ import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 from crew.engine.agents.memory_hooks import with_memories
-from crew.engine.agents.turn import take_turn
 from crew.engine.concurrency import cancel
 from crew.engine.jobs import Attempt, AttemptResult, Job, MergeRejection
 from crew.engine.run import Run
 from crew.errors import Stop
 from crew.journal import events as ev
+from crew.text import bullets
 from crew.workspace.worktrees.checkout import Checkout
 
 REPORT_AGAIN = "Then give your whole report again, since it replaces the last one."
@@ -31,6 +31,9 @@ CARRY_ON = "Your last try ended like this: {}\n\nYour work so far is still in pl
 UNCHANGED = "This task must change files, and you changed none."
 
 
+RunAttempt = Callable[[Attempt], Awaitable[AttemptResult]]
+
+
 class Target(Protocol):
     """Where a task starts from, and where its change goes."""
 
@@ -44,25 +47,26 @@ class Goal:
     verify: str | None = None
     must_change: bool = False
     priority: int = 0
+    attempt: RunAttempt | None = None
+    """In place of the executor's own, for a workflow that adds to each attempt."""
 
 
 async def consult(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
     """One turn in a checkout that is there already. A task can be consulted again, under another `job.turn`."""
-    task, key = run.state.tasks[job.task], f"turn/{job.task}/{job.turn}"
-    if key in run.state.saved:
-        work = AttemptResult(**run.state.saved[key])
+    task = run.state.tasks[job.task]
+    if ended := task.turns.get(job.turn):
         if task.status == "pending":
-            _end(run, job, work)
-        return work
+            _end(run, job, AttemptResult.of(ended))
+        return AttemptResult.of(ended)
 
     async def turn() -> AttemptResult:
-        async with run.slots.hold(job.task):
+        async with run.limiter.hold(job.task):
             _begin(run, job, task.attempts or 1)
-            return await take_turn(run, with_memories(run, job), checkout)
+            return await run.executor.turn(with_memories(run, job), checkout)
 
     work = await _cancellable(run, job, turn)
     if not work.error:
-        run.emit(ev.Saved(key, asdict(work)))
+        run.emit(work.as_event(job.task, job.turn))
     _end(run, job, work)
     return work
 
@@ -80,25 +84,24 @@ async def perform(run: Run, job: Job, target: Target, goal: Goal) -> bool:
 
 async def _attempts(run: Run, job: Job, target: Target, goal: Goal) -> AttemptResult:
     task, limit = run.state.tasks[job.task], run.settings.max_attempts
-    saved, failures, result, changed, bounce = run.state.saved, 0, "", False, None
-    if task.failures and f"begun/{run.id}/{job.task}/{task.failures - 1}.1" in saved:
-        job = replace(job, prompt=CARRY_ON.format(saved.get(f"failed/{job.task}")))
+    failures, result, changed, rejection = 0, "", False, None
+    if f"{task.failures - 1}.1" in task.turns:
+        job = replace(job, prompt=CARRY_ON.format(task.last_error))
     for number in itertools.count(1):
         job = replace(job, turn=f"{task.failures}.{number}", escalate=0 < failures == limit - 1)
-        key = f"{job.task}/{job.turn}"
-        work = AttemptResult(**await run.step(f"work/{key}", partial(_attempt, run, job, target, goal, bounce, number)))
-        result, changed, bounce = work.text or result, changed or bool(work.files), None
+        ended = task.turns.get(job.turn)
+        work = AttemptResult.of(ended) if ended else await _attempt(run, job, target, goal, rejection, number)
+        result, changed = work.text or result, changed or bool(work.files)
         problem = work.problem or (UNCHANGED if goal.must_change and not changed else None)
         if work.error:
             return work
-        if not problem and work.files and job.task not in run.state.landed:
-            bounced = await run.step(f"landing/{key}", partial(_land, run, job, target, work))
-            bounce = MergeRejection(**bounced) if bounced else None
-        if bounce and bounce.conflicts:
+        if not problem and work.files and job.task not in run.state.landed and job.turn not in task.rejections:
+            await _land(run, job, target, work)
+        if (rejection := task.rejections.get(job.turn)) and rejection.conflicts:
             # It costs no attempt: each conflict means that other work has landed, so they come to an end.
-            job = replace(job, prompt=CONFLICT.format("\n".join(f"- {path}" for path in bounce.conflicts)))
+            job = replace(job, prompt=CONFLICT.format(bullets(rejection.conflicts)))
             continue
-        if not (problem := bounce.problem if bounce else problem):
+        if not (problem := rejection.problem if rejection else problem):
             break
         if (failures := failures + 1) >= limit:
             return AttemptResult(result, error=problem)
@@ -107,26 +110,24 @@ async def _attempts(run: Run, job: Job, target: Target, goal: Goal) -> AttemptRe
 
 
 async def _attempt(
-    run: Run, job: Job, target: Target, goal: Goal, bounce: MergeRejection | None, number: int
-) -> dict[str, Any]:
-    async with run.slots.hold(job.task, goal.priority):
+    run: Run, job: Job, target: Target, goal: Goal, rejection: ev.MergeRejected | None, number: int
+) -> AttemptResult:
+    async with run.limiter.hold(job.task, goal.priority):
         _begin(run, job, number)
-        if bounce:
-            run.emit(ev.Saved(f"conflicts/{job.task}", bounce.conflicts))
-        conflicts = run.state.saved.get(f"conflicts/{job.task}", [])
-        base = bounce.base if bounce else await target.tip()
-        job = with_memories(run, job)
-        work = await run.executor.attempt(Attempt(job, base, bounce.tree if bounce else None, conflicts, goal.verify))
-    return asdict(work)
+        latest = next(reversed(run.state.tasks[job.task].rejections.values()), None)
+        base, tree = (rejection.base, rejection.tree) if rejection else (await target.tip(), None)
+        attempt = Attempt(with_memories(run, job), base, tree, latest.conflicts if latest else [], goal.verify)
+        work = await (goal.attempt or run.executor.attempt)(attempt)
+    run.emit(work.as_event(job.task, job.turn))
+    return work
 
 
-async def _land(run: Run, job: Job, target: Target, work: AttemptResult) -> dict[str, Any] | None:
+async def _land(run: Run, job: Job, target: Target, work: AttemptResult) -> None:
     run.emit(ev.TaskMoved(job.task, "merging"))
-    bounce = await target.land(job.task, work)
-    if bounce:
-        why = f"conflicts in {', '.join(bounce.conflicts)}" if bounce.conflicts else "fails a check once merged"
+    if rejection := await target.land(job.task, work):
+        why = f"conflicts in {', '.join(rejection.conflicts)}" if rejection.conflicts else "fails a check once merged"
         run.emit(ev.Notice(f"{job.task} {why}, and goes back to its agent.", task=job.task))
-    return asdict(bounce) if bounce else None
+        run.emit(ev.MergeRejected(job.task, job.turn, **vars(rejection)))
 
 
 def _begin(run: Run, job: Job, attempt: int) -> None:
@@ -138,7 +139,6 @@ def _begin(run: Run, job: Job, attempt: int) -> None:
 
 def _end(run: Run, job: Job, work: AttemptResult) -> None:
     if work.error:
-        run.emit(ev.Saved(f"failed/{job.task}", work.error))
         run.emit(ev.TaskEnded(job.task, "failed", work.text or None, work.error))
     else:
         run.emit(ev.TaskEnded(job.task, "done", work.text, files=work.files))

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from crew.config.definitions.skills import load_skills
+from crew.engine.agents.ask import adviser, ask_agent
 from crew.engine.jobs import Job
 from crew.engine.run import Run
 from crew.engine.verify.checks import configured
-from crew.engine.verify.review import adviser, ask_agent, bullets, sections
 from crew.errors import CrewError, Refused
 from crew.skills.sources import CATALOG
-from crew.text import clip, mask
+from crew.text import bullets, clip, mask, sections
 from crew.workflows.project import board, docs, planning, retrospective, roles
 from crew.workflows.project.schemas import DOCUMENTS, Change, Hire
 from crew.workflows.project.state import ANSWERED, Line, Order, Project

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from crew.engine.delivery.apply import apply_change
-from crew.engine.delivery.deliver import HOLLOW
+from crew.engine.delivery.deliver import FailsAsApplied, deliver
 from crew.engine.jobs import MergeRejection
 from crew.engine.run import Run
 from crew.engine.scheduling.plan_run import PlanRun
+from crew.engine.verify.accept import UNAPPROVED
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.text import headline
@@ -16,7 +16,6 @@ from crew.workflows.project.store import Store
 from crew.workspace.git.branches import commit_change, publish
 from crew.workspace.git.merge import merge, overlay
 from crew.workspace.snapshots.snapshot import snapshot
-from crew.workspace.worktrees.toolchains import install_commands
 
 LABEL = "crew/project"
 
@@ -71,50 +70,41 @@ async def commit(run: Run, project: Project, key: str, change: tuple[str, str] |
     return await run.step(f"{key}/commit", make)
 
 
-async def _apply(run: Run, key: str, base: str, tip: str) -> str:
-    applied = await apply_change(run, key, run.checkout, base, tip)
-    if isinstance(applied, MergeRejection):
-        raise _in_the_way(applied.conflicts)
-    return applied
-
-
 def _in_the_way(files: list[str]) -> CrewError:
     return CrewError(
         f"Your edits are in the way, in: {', '.join(files)}. Nothing was changed. Set them aside, then retry."
     )
 
 
-async def land(store: Store, build: PlanRun, phase: Phase) -> None:
-    run, base, tip, project = build.run, build.outcome.base, build.queue.head, store.read()
-    applied = await _apply(run, f"{phase.key}/{tip}", base, tip)
-    edited = any(not path.startswith(".crew/") for path in await run.repo.changed(tip, applied))
-    verdicts = await build.checks.on(applied if edited else tip, "final")
-    checks, files = {verdict.command: verdict.passed for verdict in verdicts}, list(await run.repo.changed(base, tip))
+async def land(store: Store, plan: PlanRun, phase: Phase) -> None:
+    run, candidate, project = plan.run, plan.latest(), store.read()
+    base, tip, verdicts = candidate.base, candidate.tip, {each.tree: each for each in run.state.verdicts.values()}
+    # The user may have waived the step that would have brought this verdict back.
+    candidate.verdict = candidate.verdict or verdicts.get(await run.repo.tree_of(tip))
+    earlier = [verdicts.get(await run.repo.tree_of(landing.tip)) for landing in project.landings]
+    candidate.builds_on_unapproved = any(verdict and UNAPPROVED in verdict.findings for verdict in earlier)
+    candidate.branch, failed = project.branch, False
+    try:
+        await deliver(run, candidate, since=project.landings[0].base if project.landings else base)
+    except FailsAsApplied:
+        failed = True
+    assert candidate.verdict
+    checks, evidence = candidate.verdict.checks, candidate.verdict.evidence
     made = await commit(run, project, phase.key, (base, tip), headline(phase.plan.title, 72))
     await run.repo.git("update-ref", f"refs/tags/{project.tag(phase.id)}", made)
-    landing = Landing(
-        phase=phase.id, base=base, tip=tip, commit=made, files=files, checks=checks, evidence=build.outcome.evidence
-    )
-    await _announce(run, project, [*project.landings, landing][0].base, applied, checks)
-    for command in install_commands(run.config.root, await run.repo.changed(base, tip)):
-        run.warn(f"Dependencies changed. To install them in your tree, run: {command}")
-    failing = [command for command, passed in checks.items() if not passed]
-    if failing and edited and not phase.progress.waived:
-        run.warn(f"With your edits, {project.name(phase).lower()} fails: {', '.join(failing)}")
+    files = list(await run.repo.changed(base, tip))
+    landing = Landing(phase=phase.id, base=base, tip=tip, commit=made, files=files, checks=checks, evidence=evidence)
+    failing = ", ".join(command for command, passed in checks.items() if not passed)
+    if failed and not phase.progress.waived:
+        run.warn(f"With your edits, {project.name(phase).lower()} fails: {failing}")
     with store.change() as project:
         project.landings.append(landing)
         project.phase(phase.id).status = "done"
-        how = f" These checks fail: {', '.join(failing)}." if failing else ""
+        how = f" These checks fail: {failing}." if failing else ""
         project.log(f"{project.name(phase)} is in your folder, tagged {project.tag(phase.id)}.{how}")
 
 
-async def _announce(run: Run, project: Project, base: str, tip: str, checks: dict[str, bool]) -> None:
-    files, verified = list(await run.repo.changed(base, tip)), bool(checks) and all(checks.values())
-    verified &= run.state.saved.get(HOLLOW) is None  # the user let deleted or skipped tests through
-    run.emit(ev.Delivered(base, tip, files, bool(files), verified, project.branch, checks))
-
-
-async def _without(run: Run, landings: list[Landing]) -> list[str]:
+async def _reverted(run: Run, landings: list[Landing]) -> list[str]:
     """The user's tree now, and the same without these results."""
     now = then = await snapshot(run.repo, run.checkout)
     for landing in reversed(landings):
@@ -132,8 +122,9 @@ async def roll_back(run: Run, store: Store) -> None:
     key, discarded = f"rollback-{number}", project.since(phase)
     run.phase("rollback")
     try:
-        now, then = await run.step(f"{key}/change", partial(_without, run, discarded))
-        applied = await _apply(run, key, now, then)
+        now, then = await run.step(f"{key}/change", partial(_reverted, run, discarded))
+        if isinstance(applied := await run.applier.apply(key, run.checkout, now, then), MergeRejection):
+            raise _in_the_way(applied.conflicts)
     except CrewError as error:
         with store.change() as project:
             project.rollback = None
@@ -150,7 +141,9 @@ async def roll_back(run: Run, store: Store) -> None:
         earlier = [landing.commit for landing in staying if landing.phase == name]
         ref = f"refs/tags/{project.tag(name)}"
         await run.repo.git("update-ref", *((ref, earlier[-1]) if earlier else ("-d", ref)))
-    await _announce(run, project, project.landings[0].base, applied, {})
+    start = project.landings[0].base
+    files = list(await run.repo.changed(start, applied))
+    run.emit(ev.Delivered(start, applied, files, bool(files), verified=False, branch=project.branch))
     with store.change() as project:
         project.landings, project.rollback = staying, None
         for other in project.phases:

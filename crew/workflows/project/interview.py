@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from crew.engine.agents.ask import adviser, ask_agent, submission
 from crew.engine.run import Run
-from crew.engine.verify.review import adviser, ask_agent, bullets, sections, submission
-from crew.text import mask
+from crew.text import bullets, mask, sections
 from crew.workflows.project import approvals, docs
 from crew.workflows.project.schemas import TOPICS, Question
 from crew.workflows.project.state import Card, Line, Project

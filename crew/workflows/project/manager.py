@@ -7,12 +7,10 @@ from crew.config.definitions.plans import Task
 from crew.engine.concurrency import cancel
 from crew.engine.preflight import preflight
 from crew.engine.run import POLL_SECONDS, Run
-from crew.engine.scheduling.limiter import Limiter
 from crew.errors import CrewError, Stop
 from crew.workflows.project import approvals, board, configuring, cto, git, interview, phases, retrospective, roles
 from crew.workflows.project.next_actions import Duty, Lane, duties, gate
 from crew.workflows.project.state import Project
-from crew.workflows.project.steps import Steps
 from crew.workflows.project.store import Store
 
 
@@ -45,9 +43,7 @@ class Manager:
         """Each with the number of the user's actions when its duty began. One more, and it is tried again."""
         self.pausing = False
         self.seen: Project | None = None
-        run.executor = run.one(Steps)
-        run.one(Steps).store = self.store
-        run.listeners.append(lambda event: board.ask_agent(self.store, event))
+        run.listeners.append(lambda event: board.save_posted(self.store, event))
         run.cleanup.push_async_callback(self.close)
 
     async def close(self) -> None:
@@ -57,7 +53,7 @@ class Manager:
 
     async def begin(self) -> None:
         with self.store.change() as project:
-            project.paused &= project.called or self.seen is not None
+            project.paused &= project.called
             project.listening, project.called = True, False
             configuring.heed_flags(project, self.run.request.settings)
             project.rules = configuring.settings(self.loaded, project).project
@@ -71,7 +67,7 @@ class Manager:
         if project is not self.seen:
             self.seen, config = project, configuring.configured(self.loaded, project)
             if config != run.config:
-                run.config, run.settings = config, config.settings
+                run.reconfigure(config)
         return project
 
     def collect(self) -> None:
@@ -92,13 +88,11 @@ class Manager:
                 project.paused = True
         project = self.look()
         run.paused = self.pausing = project.paused and "main" in self.working
-        board.deliver(run, project)
+        board.forward(run, project)
         actions = project.counts.get("action", 0) + len(run.state.answers)
         self.halted = {lane: halt for lane, halt in self.halted.items() if halt[1] == actions}
         for lane, duty in duties(project).items():
             if lane not in (*self.working, *self.halted) and not run.paused:
-                if not self.working:
-                    run.slots = Limiter(run.settings.max_parallel)
                 self.working[lane] = asyncio.ensure_future(WORK[duty](run, self.store)), actions
 
     def leave(self) -> bool:
@@ -109,7 +103,7 @@ class Manager:
 
 
 async def work(run: Run) -> str:
-    manager = run.one(Manager)
+    manager = Manager(run)
     await manager.begin()
     while True:
         manager.tick()

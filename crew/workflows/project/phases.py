@@ -4,15 +4,15 @@ This is replayed from the top after a restart, and after the user resolves an es
 """
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import aclosing
 
 from crew.config.definitions.plans import Task
 from crew.config.settings import Check
 from crew.engine.run import Run
-from crew.engine.scheduling.plan_run import PlanRun, building
-from crew.engine.verify.review import approve_weakened, bullets
+from crew.engine.scheduling.plan_run import PlanRun, start_plan
+from crew.engine.verify.accept import raise_unless_accepted
 from crew.errors import CrewError
-from crew.text import clip, mask
+from crew.text import bullets, clip, mask
 from crew.workflows.project import docs, git, qa
 from crew.workflows.project.next_actions import duties
 from crew.workflows.project.state import Phase, Project, Round, Status, Trouble
@@ -86,7 +86,8 @@ class PhaseWork:
                 self.at("building")
                 await self.work(f"qa-{number}", self.fixes(last))
             if "checks" not in progress.waived:
-                await self.settle(f"{number}.{progress.resolved}")
+                self.doing = "checks"
+                raise_unless_accepted(await self.build.fix_until_checked(f"{number}.{progress.resolved}"))
             if "qa" in progress.waived:
                 return
             self.doing = "qa"
@@ -100,13 +101,6 @@ class PhaseWork:
             builders = [step.agent for step in self.phase.plan.steps if step.agent in team] or [*team]
             owned.setdefault(failure.owner if failure.owner in team else builders[-1], []).append(failure.text)
         return [Task(id=f"fix-qa-{name}", agent=name, prompt=FIX + "\n\n".join(texts)) for name, texts in owned.items()]
-
-    async def settle(self, turn: str) -> None:
-        self.doing, build = "checks", self.build
-        found = await build.settle(turn)
-        await approve_weakened(
-            self.run, build.outcome.key, build.goal, build.outcome.base, build.queue.head, found.weakened
-        )
 
 
 def _goal(project: Project, phase: Phase) -> str:
@@ -131,11 +125,9 @@ async def build(run: Run, store: Store) -> None:
             phase.status = "building"
             return project.log(f"{project.name(phase)} started.")
     run.phase(project.name(phase).lower())
-    stack = AsyncExitStack()
-    # Closed without the error: unfinished work stays with the project, and needs no branch of its own.
-    try:
-        begun = await stack.enter_async_context(building(run, phase.key, phase.plan.title, goal=_goal(project, phase)))
-        run.one(Steps).build, work = begun, PhaseWork(store, begun, phase.id)
+    # Unfinished work stays with the project, and needs no branch of its own.
+    async with aclosing(await start_plan(run, phase.key, phase.plan.title, _goal(project, phase))) as begun:
+        begun.attempt, work = Steps(store, begun).attempt, PhaseWork(store, begun, phase.id)
         begun.checks.add((Check(run=command) for command in _earlier_checks(project)), goals=True)
         begun.checks.add((Check(run=command) for command in phase.plan.checks), goals=True)
         try:
@@ -144,5 +136,3 @@ async def build(run: Run, store: Store) -> None:
             with store.change() as project:
                 project.phase(phase.id).status = "stuck"
                 project.escalate(phase, work.doing, mask(clip(str(error), 6000)), **work.left)
-    finally:
-        await stack.aclose()

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from crew.engine.agents.ask import adviser, submission
+from crew.engine.run_log import Memo
 from crew.engine.scheduling.plan_run import PlanRun
-from crew.engine.verify.review import adviser, bullets, sections, submission
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.journal.display import plural
-from crew.text import clip, mask
+from crew.text import bullets, clip, mask, sections
 from crew.workflows.project import board, docs
 from crew.workflows.project.schemas import QaVerdict
 from crew.workflows.project.state import Phase, Round
@@ -16,6 +17,7 @@ from crew.workflows.project.store import Store
 TEST = "Test this phase by running the software. Your folder holds it."
 RAN_NOTHING = "You ran nothing, so that is no verdict. Run the software, then call `submit_qa` again."
 ONLY_LOOKS = {"read", "grep", "glob", "code", "skill", "todo", "recall", "remember", "submit_qa"}
+_RAN: Memo[bool] = Memo("ran")
 
 
 async def test(store: Store, build: PlanRun, phase: Phase) -> None:
@@ -24,19 +26,18 @@ async def test(store: Store, build: PlanRun, phase: Phase) -> None:
     job = replace(
         adviser(run, key, f"qa-{phase.id}", "qa", f"Test {phase.plan.title}"), writes=run.config.agent("qa").writes
     )
-    ran = f"ran/{job.task}"
 
     def watch(event: ev.Event) -> None:
         called = isinstance(event, ev.ToolCalled) and event.task == job.task and event.tool.lower() not in ONLY_LOOKS
-        if called and ran not in run.state.saved:
-            run.emit(ev.Saved(ran, True))
+        if called and not _RAN.get(run, job.task):
+            _RAN.set(run, True, job.task)
 
     checkout = await run.pool.claim(f"{run.id}/{job.task}", build.queue.head)
     run.listeners.append(watch)
     try:
         for turn, prompt in enumerate([await _prompt(store, build, phase, job.task), RAN_NOTHING]):
             verdict = QaVerdict(**await submission(run, job, str(turn), prompt, "submit_qa", checkout))
-            if verdict.failures or ran in run.state.saved:
+            if verdict.failures or _RAN.get(run, job.task):
                 break
         else:
             raise CrewError("QA passed the phase without running anything, which does not count.")
@@ -51,7 +52,7 @@ async def test(store: Store, build: PlanRun, phase: Phase) -> None:
 
 async def _prompt(store: Store, build: PlanRun, phase: Phase, task: str) -> str:
     project, rounds = store.read(), phase.progress.rounds
-    files = await build.run.repo.changed(build.outcome.base, build.queue.head)
+    files = await build.run.repo.changed(build.candidate.base, build.queue.head)
     return f"{TEST}\n\n" + sections(
         phase=phase.plan.title,
         acceptance=bullets(phase.plan.acceptance),
@@ -64,6 +65,6 @@ async def _prompt(store: Store, build: PlanRun, phase: Phase, task: str) -> str:
         not_built_yet=bullets([other.plan.title for other in project.phases if other.status in ("pending", "skipped")]),
         run_file=docs.read(store.root, docs.RUN),
         standing_notes=docs.read(store.root, docs.NOTES),
-        messages_for_you=bullets(board.news(build.run, project, task, afresh=True)),
+        messages_for_you=bullets(board.unread(build.run, project, task, afresh=True)),
         specification=docs.read(store.root, docs.SPEC),
     )

@@ -3,19 +3,17 @@
 Both happen within one of the engine's attempts, in the step's worktree, so nothing half done is ever merged.
 """
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from crew.config.definitions.plans import Task
-from crew.config.settings import Check
-from crew.engine.jobs import Attempt, AttemptResult, CheckResult
-from crew.engine.run import Run
+from crew.engine.jobs import Attempt, AttemptResult
+from crew.engine.run_log import Memo
 from crew.engine.scheduling.plan_run import PlanRun
-from crew.engine.verify.review import bullets, sections
 from crew.errors import CrewError
 from crew.journal import events as ev
-from crew.text import clip, mask
+from crew.text import bullets, clip, mask, sections
 from crew.workflows.project import board, docs
 from crew.workflows.project.state import Message
 from crew.workflows.project.store import Store
@@ -29,43 +27,31 @@ FIX = """\
 no fault, change nothing and say what they should do instead.
 
 {text}"""
+_SESSIONS: Memo[str] = Memo("session")
 
 
 class Steps:
-    """An executor that wraps the run's own."""
-
-    store: Store
-    build: PlanRun
-
-    def __init__(self, run: Run) -> None:
-        self._run, self._inner = run, run.executor
-
-    async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:
-        return await self._inner.check(commit, checks, stage, known_red)
-
-    async def release(self, task: str, *, save: bool = False) -> None:
-        await self._inner.release(task, save=save)
+    def __init__(self, store: Store, plan: PlanRun) -> None:
+        self.store, self.plan, self._run = store, plan, plan.run
 
     async def attempt(self, attempt: Attempt) -> AttemptResult:
         run, job = self._run, attempt.job
-        if job.depth:
-            return await self._inner.attempt(attempt)
         first = await run.step(f"brief/{job.task}", partial(self._brief, attempt))
         tools = ["handoff", "post_message", *([] if job.task.startswith(BUG_FIX) else ["report_bug"])]
         prompt = first["prompt"] if first["turn"] == job.turn else job.prompt
-        session = run.state.saved.get(f"session/{job.task}", job.session)
+        session = _SESSIONS.get(run, job.task) or job.session
         attempt = replace(attempt, job=replace(job, prompt=prompt, session=session, tools=[*job.tools, *tools]))
         for number in range(MOST_BREAKS + 1):
             turn = f"{job.turn}-{number}" if number else job.turn
             attempt, key = replace(attempt, job=replace(attempt.job, turn=turn)), f"{job.task}/{turn}"
-            saved = run.state.saved.get(f"break/{key}")
-            work = AttemptResult(**saved) if saved else await self._inner.attempt(attempt)
+            saved = run.state.tasks[job.task].turns.get(f"{turn}/break")
+            work = AttemptResult.of(saved) if saved else await run.executor.attempt(attempt)
             if work.error or not work.submitted:
                 return work
             if not saved:
-                run.emit(ev.Saved(f"break/{key}", asdict(work)))
+                run.emit(work.as_event(job.task, f"{turn}/break"))
             if number < MOST_BREAKS:
-                go_on = self._hand_over if "handoff" in work.submitted else self._have_fixed
+                go_on = partial(self._hand_over, first["task"]) if "handoff" in work.submitted else self._have_fixed
                 then = await run.step(f"after/{key}", partial(go_on, attempt, work, key))
                 attempt = replace(attempt, job=replace(attempt.job, **then["job"]), **then["attempt"])
         return AttemptResult(
@@ -83,18 +69,18 @@ class Steps:
             contracts=docs.read(root, "contracts.md"),
             standing_notes=docs.read(root, docs.NOTES),
             team=bullets([f"{n}: {a.description}" for n, a in self._run.config.agents.items() if n in project.team]),
-            messages_for_you=bullets(board.news(self._run, project, task, afresh=True)),
+            messages_for_you=bullets(board.unread(self._run, project, task, afresh=True)),
         )
 
-    async def _hand_over(self, attempt: Attempt, work: AttemptResult, key: str) -> dict[str, Any]:
+    async def _hand_over(self, task: str, attempt: Attempt, work: AttemptResult, key: str) -> dict[str, Any]:
         run, job, note = self._run, attempt.job, mask(work.submitted["handoff"])
         session = f"{run.state.tasks[job.task].session}-{job.turn}"
-        run.emit(ev.Saved(f"session/{job.task}", session))
+        _SESSIONS.set(run, session, job.task)
         run.emit(ev.Notice(f"{job.task} ended as partial, and goes on in a fresh conversation.", task=job.task))
         with self.store.change() as project:
             project.log(f"Step {job.task} ended as partial. Its handoff note: {note}")
         state = sections(handoff_note=note, changed_so_far=clip(bullets(work.files), 4000), failing_now=work.problem)
-        parts = [run.state.saved[f"brief/{job.task}"]["task"], self._surroundings(job.task), GO_ON, state]
+        parts = [task, self._surroundings(job.task), GO_ON, state]
         return {"job": {"session": session, "prompt": "\n\n".join(parts)}, "attempt": {"tree": None}}
 
     async def _have_fixed(self, attempt: Attempt, work: AttemptResult, key: str) -> dict[str, Any]:
@@ -102,16 +88,16 @@ class Steps:
         with self.store.change() as project:
             project.post(Message(key=f"bug/{key}", sender=job.agent, to=owner, text=text, bug=True))
         run.emit(ev.TaskMoved(job.task, "waiting"))
-        async with run.slots.lend(job.task):
+        async with run.limiter.lend(job.task):
             try:
                 fix = Task(id=BUG_FIX, agent=owner, prompt=FIX.format(sender=job.agent, text=text))
-                reply = await self.build.work(f"bug/{key}", [fix])
+                reply = await self.plan.work(f"bug/{key}", [fix])
                 prompt = f"{owner} has dealt with your report, and any fix is now in your files."
             except CrewError as error:
                 reply, prompt = str(error), f"{owner} could not fix it. Fix it yourself, or work around it and say so."
         run.emit(ev.TaskMoved(job.task, "working"))
         assert work.commit
-        tip = self.build.queue.head
+        tip = self.plan.queue.head
         merged = await merge(run.repo, tip, work.commit)
         facts = sections(their_reply=clip(reply, 8000), resolve_the_conflict_markers_in=bullets(merged.conflicts))
         return {

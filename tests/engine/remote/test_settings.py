@@ -46,12 +46,12 @@ def test_an_order_can_narrow_what_a_worker_permits_and_never_widen_it(repo, own,
     order = {"version": __version__, "settings": theirs, "shell": ordered, "disabled_tools": ["mcp"]}
     order |= {"agents": {}, "instructions": ""}
 
-    settings = protocol.config_under(order, config).settings
+    settings = protocol.config_under(order, config, 4).settings
 
     assert (settings.permissions.shell, settings.permissions.allow, settings.providers) == (shell, [], {})
     assert (settings.disabled_tools, settings.max_attempts) == (["web_fetch", "mcp"], 7)
     with pytest.raises(Refused, match="Install the same"):
-        protocol.config_under(order | {"version": "0"}, config)
+        protocol.config_under(order | {"version": "0"}, config, 4)
 
 
 @pytest.mark.slow

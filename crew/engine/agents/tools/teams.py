@@ -7,27 +7,26 @@ from pydantic import WithJsonSchema
 
 from crew.config.definitions import teams
 from crew.config.definitions.plans import Plan, parse_plan
-from crew.engine.agents.background import Background
 from crew.engine.agents.delegation import admit, has_shell, report
-from crew.engine.agents.tools import caller
+from crew.engine.agents.tools.caller import CallerContext
 from crew.engine.jobs import Job
 from crew.engine.run import Run
 from crew.engine.scheduling.plan_run import run_plan
 from crew.errors import CrewError
 from crew.journal import display
+from crew.journal import events as ev
 from crew.journal import teams as journalled
 from crew.runners.routing.router import chain
 from crew.text import headline
 from crew.tools.agent.reporting import submit_plan
 from crew.tools.core.base import Result, ToolError, tool
-from crew.tools.core.context import Context
 
 Tasks = list[Annotated[Any, WithJsonSchema(submit_plan.schema["properties"]["tasks"]["items"])]]
 Commands = list[Annotated[Any, WithJsonSchema({"type": "string"})]]
 
 
 @tool("none", alone=True)
-async def team_create(context: Context, plan_id: str, tasks: Tasks, checks: Commands | None = None) -> str:
+async def team_create(context: CallerContext, plan_id: str, tasks: Tasks, checks: Commands | None = None) -> str:
     """Save a graph of tasks for `team_run`. A task gets the results and changes of those it depends on; the rest run
     at once. `checks` are commands that must pass on the whole result."""
     plan = teams.define_team(context.config, plan_id, tasks, checks)
@@ -35,9 +34,9 @@ async def team_create(context: Context, plan_id: str, tasks: Tasks, checks: Comm
 
 
 @tool("none")
-async def team_run(context: Context, plan_id: str) -> Result:
+async def team_run(context: CallerContext, plan_id: str) -> Result:
     """Run a saved plan and wait for its results. If all succeeds, its checked change is merged into your files."""
-    run, parent = caller(context)
+    run, parent, _ = context.caller
     key = f"team-{hashlib.sha256(context.call.encode()).hexdigest()[:8]}"
 
     async def pinned() -> dict[str, Any]:
@@ -50,14 +49,14 @@ async def team_run(context: Context, plan_id: str) -> Result:
 
     plan = parse_plan(await run.step(f"{key}/plan", pinned), run.config)
     name = str(plan.plan_id)
-    run.emit(journalled.mark(key, name))
+    run.emit(ev.TeamMoved(key, name))
     try:
-        async with run.slots.lend(parent.task):
+        async with run.limiter.lend(parent.task):
             await run_plan(run, key, plan, context.checkout, parent)
     except CrewError as error:
-        run.emit(journalled.mark(key, name, "failed", str(error)))
+        run.emit(ev.TeamMoved(key, name, "failed", str(error)))
     else:
-        run.emit(journalled.mark(key, name, "done"))
+        run.emit(ev.TeamMoved(key, name, "done"))
     execution = journalled.Execution(name, run.state, key)
     read_only = "" if parent.grants_writes else "\n\nIts tasks worked read-only, as you do, and changed nothing."
     return Result(execution.describe() + read_only, error=execution.status == "failed")
@@ -72,10 +71,10 @@ def _check_rights(run: Run, parent: Job, plan: Plan) -> None:
 
 
 @tool("none")
-async def team_status(context: Context, plan_id: str | None = None) -> str | Result:
+async def team_status(context: CallerContext, plan_id: str | None = None) -> str | Result:
     """How a plan's last run stands, task by task. Without `plan_id`: all saved plans and background work."""
-    run, _ = caller(context)
-    background = [task for parent in run.state.tasks for task in run.one(Background).of(parent)]
+    run = context.caller.run
+    background = [task.id for task in run.state.tasks.values() if task.background]
     if not plan_id:
         tasks = [run.state.tasks[name] for name in background]
         jobs = [f"{t.id}: {t.status} {display.task_time(t)}, for {t.parent}: {headline(t.prompt)}" for t in tasks]

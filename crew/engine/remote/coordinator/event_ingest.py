@@ -5,9 +5,13 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from crew.engine.remote.protocol import JOIN, READ, News
+from crew.engine.remote.protocol import JOIN, News
 from crew.engine.run import Run
+from crew.engine.run_log import Memo
 from crew.journal import events as ev
+
+_RECEIVED: Memo[int] = Memo("heard")
+"""By worker's attempt, the number of its last event that is in the journal."""
 
 
 class EventIngest:
@@ -30,7 +34,7 @@ class EventIngest:
         """Of a worker that is `late`, because it has lost its task, only the spending counts."""
         run, marks = self._run, {}
         for shift, number, kind, fields in news:
-            if number <= self._taken.get(shift, run.state.saved.get(f"heard/{shift}", 0)):
+            if number <= self._taken.get(shift, _RECEIVED.get(run, shift) or 0):
                 continue
             self._taken[shift] = number
             # The worker's clock is not this machine's.
@@ -44,16 +48,16 @@ class EventIngest:
             if not event.detail or shift in marks:
                 marks[shift] = number
         for shift, number in marks.items():
-            run.emit(ev.Saved(f"heard/{shift}", number))
+            _RECEIVED.set(run, number, shift)
 
     def count_notes(self, root: str, read: Mapping[str, int]) -> None:
         """Notes that an agent has read are kept aside, for the worker that may have to go back to before them."""
         run = self._run
         for task, count in read.items():
-            aside = run.state.saved.get(READ + root, {})
+            aside = run.state.tasks[root].held_notes
             if (more := count - len(aside.get(task, []))) > 0:
                 notes = [*aside.get(task, []), *run.state.tasks[task].notes[:more]]
-                run.emit(ev.Saved(READ + root, aside | {task: notes}))
+                run.emit(ev.NotesHeld(root, aside | {task: notes}))
                 run.emit(ev.NotesRead(task, more))
 
     def cancelled(self, root: str) -> list[str]:
@@ -63,11 +67,11 @@ class EventIngest:
         """The task's order is over. `read` counts the notes that the logbook has."""
         run = self._run
         self.count_notes(root, read)
-        if aside := run.state.saved.get(READ + root):
+        if root and (aside := run.state.tasks[root].held_notes):
             for task, notes in aside.items():
                 for note in notes[read.get(task, 0) :]:
                     run.emit(ev.NoteSent(task, note))
-            run.emit(ev.Saved(READ + root, {}))
+            run.emit(ev.NotesHeld(root, {}))
         for task in [task for task in self._delegates if task.startswith(root + JOIN)]:
             del self._delegates[task], run.working[task]
             if finished:

@@ -7,7 +7,6 @@ import logging
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict, replace
 from datetime import timedelta
@@ -23,23 +22,27 @@ from crew.config.settings import Check
 from crew.engine.agents.prompt import with_attachments
 from crew.engine.concurrency import cancel, together
 from crew.engine.executor import LocalExecutor
-from crew.engine.jobs import Attempt, AttemptResult, CheckResult
+from crew.engine.jobs import Attempt, AttemptResult, CheckResult, Job
 from crew.engine.remote import protocol, run_inputs, temporal, tool_proxy
 from crew.engine.remote.checkpoints import Checkpoints, Unreachable, log_name
 from crew.engine.remote.coordinator.event_ingest import EventIngest
 from crew.engine.remote.temporal import Cluster, JobRef, JobWorkflow, Kind
 from crew.engine.run import Run
+from crew.engine.run_log import Memo
 from crew.errors import CrewError, Stop
 from crew.journal import events as ev
 from crew.text import mask
+from crew.workspace.worktrees.checkout import Checkout
 
 QUIET = 3
 """Seconds without a word from any worker, after which crew asks whether there is one."""
-ORDER = "order/"
-"""Saved with a log's name: its latest order's `commit`, `step` and `task`, and once that is over, the log's `tip`."""
+_ORDERS: Memo[dict[str, str]] = Memo("order")
+"""By log: its latest order's `commit`, `step` and `task`, and once that is over, the log's `tip`."""
 
 
 class RemoteExecutor:
+    remote = True
+
     def __init__(self, run: Run) -> None:
         self._run, self._settings = run, run.settings.workers
         self._cluster, self._local, self._inbox = Cluster(self._settings), LocalExecutor(run), EventIngest(run)
@@ -53,6 +56,9 @@ class RemoteExecutor:
         """By order, that of the latest shift to report."""
         logging.getLogger("temporalio").setLevel(logging.CRITICAL)
         run.cleanup.push_async_callback(self._close)
+
+    async def turn(self, job: Job, checkout: Checkout) -> AttemptResult:
+        return await self._local.turn(job, checkout)
 
     async def attempt(self, attempt: Attempt) -> AttemptResult:
         job = attempt.job
@@ -89,11 +95,11 @@ class RemoteExecutor:
             client = await self._connect()
             async with self._locks[log]:
                 while True:
-                    if not (found := self._is_open(log) and run.state.saved[ORDER + log]["step"] == step):
+                    if not (found := self._is_open(log) and self._order(log)["step"] == step):
                         await self._withdraw(log)
                         await self._place(log, step, task, work, commits)
                     try:
-                        await self._await(client, replace(ticket, order=run.state.saved[ORDER + log]["commit"]))
+                        await self._await(client, replace(ticket, order=self._order(log)["commit"]))
                     except BaseException:
                         with suppress(Unreachable):
                             await self._withdraw(log)
@@ -113,8 +119,11 @@ class RemoteExecutor:
             cause = getattr(error.cause, "cause", None) or error.cause
             raise Stop(f"No worker could finish {subject}: {cause}\nSee the workers' output.") from None
 
+    def _order(self, log: str) -> dict[str, str]:
+        return _ORDERS.get(self._run, log) or {}
+
     def _is_open(self, log: str) -> bool:
-        return ORDER + log in self._run.state.saved and "tip" not in self._run.state.saved[ORDER + log]
+        return bool(self._order(log)) and "tip" not in self._order(log)
 
     async def _place(self, log: str, step: str, task: str, work: dict[str, Any], commits: list[str]) -> None:
         run = self._run
@@ -126,9 +135,9 @@ class RemoteExecutor:
                 self._uploaded = True
         order = protocol.terms(run) | work | {"steering": asdict(protocol.steering(run, task))}
         entry = {"order": order, "rows": protocol.rows_of(run, [task] if task else [], {})}
-        commit = await self.book.write(run.state.saved.get(ORDER + log, {}).get("tip"), entry, commits)
+        commit = await self.book.write(self._order(log).get("tip"), entry, commits)
         await self.book.push(log, commit)
-        run.emit(ev.Saved(ORDER + log, {"commit": commit, "step": step, "task": task}))
+        _ORDERS.set(run, {"commit": commit, "step": step, "task": task}, log)
 
     async def _await(self, client: Client, ticket: JobRef) -> None:
         ended = asyncio.ensure_future(self._execute(client, ticket, self._workflow(ticket.order)))
@@ -137,7 +146,7 @@ class RemoteExecutor:
                 if (await asyncio.wait([ended], timeout=1))[0]:
                     break
                 if second == QUIET and ticket.order not in self._ranks:
-                    task = self._run.state.saved[ORDER + ticket.log]["task"]
+                    task = self._order(ticket.log)["task"]
                     self._run.emit(ev.Notice(f"{task or 'A check'} waits for a free worker.", task=task or None))
                 await self._call_roll(client)
             await ended
@@ -182,7 +191,7 @@ class RemoteExecutor:
 
     async def _collect(self, log: str) -> dict[str, Any]:
         """Take in what workers wrote under the open order, and close it. Returns its ending, if it has one."""
-        run, order = self._run, self._run.state.saved[ORDER + log]
+        run, order = self._run, self._order(log)
         commits, entries = await self.book.fetch(log)
         tip, entries = commits[-1], entries[commits.index(order["commit"]) + 1 :]
         ending: dict[str, Any] = entries[-1].get("ending", {}) if entries else {}
@@ -191,7 +200,7 @@ class RemoteExecutor:
                 self._inbox.take(order["task"], entry["news"])
                 protocol.store_rows(run.journal, run.id, entry["rows"])
             self._inbox.close(order["task"], protocol.notes_received(entries), finished="done" in ending)
-            run.emit(ev.Saved(ORDER + log, order | {"tip": tip}))
+            _ORDERS.set(run, order | {"tip": tip}, log)
         self._inbox.heard = time.monotonic() if ending else self._inbox.heard
         return ending
 
@@ -200,9 +209,7 @@ class RemoteExecutor:
         if not self._is_open(log):
             return
         with suppress(Stop, RPCError, TimeoutError):
-            handle = (await self._connect()).get_workflow_handle(
-                self._workflow(self._run.state.saved[ORDER + log]["commit"])
-            )
+            handle = (await self._connect()).get_workflow_handle(self._workflow(self._order(log)["commit"]))
             with suppress(WorkflowFailureError, TimeoutError):
                 async with asyncio.timeout(1 if self._deserted else temporal.FAREWELL):
                     await handle.cancel()
@@ -225,11 +232,11 @@ class RemoteExecutor:
     async def _serve(self, client: Client) -> Client:
         loop, run = asyncio.get_running_loop(), self._run
 
-        def ask_agent(text: str) -> str:
+        def receive(text: str) -> str:
             # Temporal takes a workflow that blocks for two seconds to be stuck.
-            return json.dumps(asyncio.run_coroutine_threadsafe(self._hear(json.loads(text)), loop).result(1.5))
+            return json.dumps(asyncio.run_coroutine_threadsafe(self._receive(json.loads(text)), loop).result(1.5))
 
-        temporal.listeners[run.id] = ask_agent
+        temporal.listeners[run.id] = receive
         worker = Worker(
             client,
             task_queue=f"crew-run-{run.id}",
@@ -244,13 +251,13 @@ class RemoteExecutor:
             run.warn(warning)
         return client
 
-    async def _hear(self, report: dict[str, Any]) -> dict[str, Any]:
+    async def _receive(self, report: dict[str, Any]) -> dict[str, Any]:
         run, inbox, task, order = self._run, self._inbox, report["task"], report["order"]
         inbox.heard = time.monotonic()
         if "call" in report:
             return await tool_proxy.answer(run, *report["call"])
         self._ranks[order] = max(self._ranks[order], report["rank"])
-        current = self._is_open(report["log"]) and run.state.saved[ORDER + report["log"]]["commit"] == order
+        current = self._is_open(report["log"]) and self._order(report["log"])["commit"] == order
         late = not current or report["rank"] < self._ranks[order]
         if report["news"] or report["read"]:
             with inbox.at_once():
@@ -263,16 +270,12 @@ class RemoteExecutor:
         """This machine has every log whole by now, so a resumed run needs nothing of the remote."""
         run = self._run
         try:
-            if self._uploaded or self._client or any(map(self._is_open, _logs(run.state.saved))):
-                await together(*map(self._withdraw, _logs(run.state.saved)))
+            if self._uploaded or self._client or any(map(self._is_open, _ORDERS.keys(run))):
+                await together(*map(self._withdraw, _ORDERS.keys(run)))
                 await self.book.remove(await self.book.refs())
         except Unreachable as error:
-            if _logs(run.state.saved):
+            if _ORDERS.keys(run):
                 run.warn(f"The refs under refs/crew/remote/{run.id} are still on the remote. {error}")
         finally:
             await self._serving.aclose()
             temporal.listeners.pop(run.id, None)
-
-
-def _logs(saved: Iterable[str]) -> list[str]:
-    return [key.removeprefix(ORDER) for key in saved if key.startswith(ORDER)]

@@ -11,7 +11,6 @@ from typing import Any
 from crew.config.settings import Check
 from crew.engine.agents.turn import routes_for
 from crew.engine.concurrency import cancel
-from crew.engine.executor import LocalExecutor
 from crew.engine.jobs import Attempt, Job
 from crew.engine.remote import protocol
 from crew.engine.remote.checkpoints import Checkpoints, Entry, Unreachable
@@ -30,14 +29,6 @@ BATCH = 256_000
 """The most bytes of news in one report."""
 ABSENCE = 20
 """Seconds after which a coordinator that does not answer is taken to be gone."""
-
-
-class SharedExecutor(LocalExecutor):
-    """An exclusive check excludes those of the worker's other shifts too."""
-
-    def __init__(self, run: WorkerRun, exclusive: asyncio.Lock) -> None:
-        super().__init__(run)
-        self._exclusive = exclusive
 
 
 def state_in(run: str, entries: list[Entry], order: dict[str, Any]) -> RunState:
@@ -85,7 +76,7 @@ class WorkerAttempt:
         run.news += [news for entry in entries[start + 1 :] for news in entry["news"]]
         self._news = len(run.news)
         run.received.update(protocol.notes_received(entries[start + 1 :]))
-        run.steer(protocol.Steering(**entries[start]["order"]["steering"]))
+        run.steer(run.steering)
         saved = [entry["worktrees"] for entry in entries if "worktrees" in entry]
         for owner, (base, files) in saved[-1].items() if saved else ():
             await run.pool.rebase(await run.pool.claim(owner, base), base, files)
@@ -107,7 +98,7 @@ class WorkerAttempt:
                 for warning in router.preflight(run.config, routes_for(run, job), explicit_budget=explicit):
                     run.warn(warning)
                 attempt = Attempt(**order["attempt"] | {"job": job})
-                async with run.slots.hold(run.task):
+                async with run.limiter.hold(run.task):
                     return {"done": asdict(await run.executor.attempt(attempt))}
         except ShareSpent:
             return {"again": True}

@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -24,19 +24,28 @@ from crew.engine.concurrency import cancel
 from crew.engine.remote import protocol, run_inputs, temporal, tool_proxy
 from crew.engine.remote.checkpoints import Unreachable
 from crew.engine.remote.temporal import Cluster, JobRef, JobWorkflow
-from crew.engine.remote.worker.attempt import SharedExecutor, WorkerAttempt, state_in
+from crew.engine.remote.worker.attempt import WorkerAttempt, state_in
 from crew.engine.remote.worker.clone_cache import CloneCache, Visit
 from crew.engine.remote.worker.worker_run import WorkerRun
-from crew.engine.scheduling.limiter import Limiter
 from crew.errors import CrewError, Refused
 from crew.journal.display import plural
 from crew.runners.routing import router
 from crew.text import headline, mask
+from crew.tools.core.base import Tool
 from crew.workspace import sandbox
 
 
 class WorkerService:
-    def __init__(self, config: Config, client: Client, slots: int, name: str, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        client: Client,
+        slots: int,
+        name: str,
+        say: Callable[[str], None],
+        tools: Sequence[Tool] = (),
+    ) -> None:
+        self._tools = tools
         self._config, self._client, self._slots, self._name, self._say = config, client, slots, name, say
         self.depot = CloneCache(str(config.settings.workers.git_remote))
         self._exclusive = asyncio.Lock()
@@ -64,7 +73,7 @@ class WorkerService:
         if "ending" in entries[-1] or commits[start] != ticket.order:
             return  # It is finished already, or a newer order has replaced it.
         order = entries[start]["order"]
-        config = protocol.config_under(order, replace(self._config, root=run_inputs.project_in(folder)))
+        config = protocol.config_under(order, replace(self._config, root=run_inputs.project_in(folder)), self._slots)
         if activity.info().attempt > 1 or tip != ticket.order:  # Whoever had it can add nothing after this.
             previous, tip = tip, await book.write(tip, {"news": [], "rows": []}, [])
             await book.push(ticket.log, tip, previous)
@@ -73,9 +82,8 @@ class WorkerService:
         title = f"[{ticket.run}] {task or order['check'][2] + ' checks'}"
         self._say(f"{title}: {'taken over' if later else 'begun'}")
         send = self._line({"task": task, "log": ticket.log, "order": ticket.order, "rank": later})
-        run = WorkerRun(folder, state_in(ticket.run, entries, order), config, repo, task)
-        run.executor, run.stand_ins = SharedExecutor(run, self._exclusive), tool_proxy.stand_ins(send)
-        run.slots = Limiter(min(self._slots, config.settings.max_parallel))
+        tools = [*self._tools, *tool_proxy.proxies(send)]
+        run = WorkerRun(folder, order, state_in(ticket.run, entries, order), config, repo, tools, self._exclusive)
         try:
             ending = await WorkerAttempt(run, book, ticket.log, tip, self._name).work(entries, start, send)
         except asyncio.CancelledError:
@@ -109,7 +117,9 @@ def _ended(ending: dict[str, Any]) -> str:
     return "finished" if "done" in ending else ending.get("error") or "handed back"
 
 
-async def serve(config: Config, slots: int, name: str | None, say: Callable[[str], None]) -> None:
+async def serve(
+    config: Config, slots: int, name: str | None, say: Callable[[str], None], tools: Sequence[Tool]
+) -> None:
     """Work until a signal comes. Tasks in hand are saved then, for another worker to carry on."""
     settings, name = config.settings.workers, name or f"{socket.gethostname()}:{os.getpid()}"
     if config.settings.permissions.shell == "auto" and not sandbox.available():
@@ -120,7 +130,7 @@ async def serve(config: Config, slots: int, name: str | None, say: Callable[[str
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
     cluster = Cluster(settings)
     client = await cluster.connect()
-    station = WorkerService(config, client, slots, name, say)
+    station = WorkerService(config, client, slots, name, say, tools)
     try:
         await station.depot.check_remote()
     except Unreachable as error:

@@ -4,10 +4,14 @@ import asyncio
 import secrets
 import sqlite3
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from crew.config.load import Config
+from crew.engine.executor import LocalExecutor
 from crew.engine.remote.protocol import JOIN, News, Steering, is_news, presentable
 from crew.engine.run import Run
 from crew.errors import Stop
@@ -16,6 +20,7 @@ from crew.journal.database import migrate
 from crew.journal.migrations import MIGRATIONS
 from crew.journal.state import RunState, TaskState, Usage
 from crew.journal.store import Journal
+from crew.tools.core.base import Tool
 from crew.workspace.git.repo import Repo
 from crew.workspace.worktrees.checkout import Checkout
 from crew.workspace.worktrees.pool import Pool
@@ -25,7 +30,7 @@ class ShareSpent(Stop):
     """The coordinator has to look at the budget before the task goes on."""
 
 
-class Notebook(Journal):
+class MemoryJournal(Journal):
     """A journal in memory. What must last goes to the logbook."""
 
     def __init__(self, folder: Path, run: str) -> None:
@@ -59,12 +64,24 @@ class Claims(Pool):
 
 class WorkerRun(Run):
     pool: Claims
-    steering: Steering
 
-    def __init__(self, folder: Path, state: RunState, config: Config, repo: Repo, task: str) -> None:
-        super().__init__(Notebook(folder, state.id), state, config)
+    def __init__(
+        self,
+        folder: Path,
+        order: dict[str, Any],
+        state: RunState,
+        config: Config,
+        repo: Repo,
+        tools: Sequence[Tool],
+        exclusive: asyncio.Lock,
+    ) -> None:
+        super().__init__(
+            MemoryJournal(folder, state.id), state, config, repo, tools, partial(LocalExecutor, exclusive=exclusive)
+        )
+        task: str = order["attempt"]["job"]["task"] if "attempt" in order else ""
+        self.steering = Steering(**order["steering"])
         self.task, self.shift = task, secrets.token_hex(6)
-        self.found_repo, self.pool = repo, Claims(repo, self.shift)
+        self.pool = Claims(repo, self.shift)
         self.in_touch = True
         self.news: list[News] = []
         """That of the order's earlier shifts too, which the coordinator may have missed."""
@@ -82,7 +99,8 @@ class WorkerRun(Run):
     def steer(self, steering: Steering) -> None:
         self.steering, self.paused = steering, steering.paused
         limits = self.settings.limits.model_copy(update={"agents": steering.delegates})
-        self.settings = self.settings.model_copy(update={"limits": limits})
+        if limits != self.settings.limits:
+            self.reconfigure(replace(self.config, settings=self.settings.model_copy(update={"limits": limits})))
         for question in steering.answers.keys() - self.state.answers.keys():
             self.state.apply(ev.Answered(question, steering.answers[question]))
         for task in steering.notes.keys() & self.state.tasks.keys():

@@ -1,7 +1,8 @@
 """The journal's format, from its first version to the present one. Each step is SQL, or a function of the database."""
 
 from crew.journal.database import Migration
-from crew.journal.message_migration import unify_messages
+from crew.journal.migrations.messages import unify_messages
+from crew.journal.migrations.typed_facts import type_saved_facts
 
 TABLES = """
 CREATE TABLE runs (id TEXT PRIMARY KEY, started REAL NOT NULL);
@@ -21,4 +22,4 @@ CREATE TABLE messages (
 CREATE INDEX messages_by_session ON messages (session, seq)
 """
 
-MIGRATIONS: list[Migration] = [TABLES, unify_messages]
+MIGRATIONS: list[Migration] = [TABLES, unify_messages, type_saved_facts]
