@@ -370,7 +370,7 @@ class Verdict(Event, kind="verdict"):
 
 
 @dataclass
-class Published(Event, kind="published"):
+class BranchPublished(Event, kind="published"):
     branch: str
     commit: str
     title: str

@@ -154,7 +154,7 @@ class RunState:
     rounds: dict[int, ev.RoundEnded] = field(default_factory=dict)
     verdicts: dict[tuple[str, str], ev.Verdict] = field(default_factory=dict)
     """By plan and turn."""
-    published: dict[str, ev.Published] = field(default_factory=dict)
+    published: dict[str, ev.BranchPublished] = field(default_factory=dict)
     """By branch."""
     landed: set[str] = field(default_factory=set)
     changes: list[ev.Changed] = field(default_factory=list)
@@ -198,7 +198,7 @@ class RunState:
                 self.rounds[event.number] = event
             case ev.Verdict():
                 self.verdicts[event.plan, event.turn] = event
-            case ev.Published():
+            case ev.BranchPublished():
                 self.published[event.branch] = event
             case ev.Landed():
                 self.tips[event.plan] = event.tip

@@ -1,4 +1,4 @@
-"""What works on this machine, and how to fix what does not. No model is asked anything."""
+"""Whrunnings on this machine, and how to fix what does not. No model is asked anything."""
 
 import asyncio
 import re
@@ -100,7 +100,7 @@ async def _workers(config: Config) -> list[Finding]:
     settings = config.settings.workers
     if not settings.temporal:
         return []
-    from crew.engine.remote.choice import check_settings
+    from crew.engine.remote import check_settings
 
     try:
         check_settings(settings.git_remote)

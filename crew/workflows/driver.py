@@ -14,7 +14,9 @@ from crew.config.load import Config
 from crew.engine import controls
 from crew.engine.agents import memory_hooks
 from crew.engine.concurrency import cancel
-from crew.engine.remote.choice import executor_for
+from crew.engine.executor import LocalExecutor
+from crew.engine.jobs import Executor
+from crew.engine.remote import check_settings
 from crew.engine.run import Run
 from crew.errors import CrewError, Refused, Stop
 from crew.journal import events as ev
@@ -33,6 +35,19 @@ def open_run(journal: Journal, run_id: str, config: Config) -> Run:
     """The caller must hold the run's lock."""
     state, repo = fold(run_id, journal.read(run_id, detail=False)[0]), asyncio.run(open_repo(config.root))
     return Run(journal, state, config, repo, TOOLS, executor_for)
+
+
+def executor_for(run: Run) -> Executor:
+    """A run stays where it began, since that is where its unfinished work is."""
+    remote, wanted = run.state.on_workers, run.settings.workers.temporal is not None
+    if remote and not wanted:
+        raise Refused(f"Run {run.id} began on workers. Set `workers` again to resume it, or start a new run.")
+    if not wanted or (run.state.tasks and not remote):
+        return LocalExecutor(run)
+    check_settings(run.settings.workers.git_remote)
+    from crew.engine.remote.coordinator.executor import RemoteExecutor
+
+    return RemoteExecutor(run)
 
 
 def log_events(run: Run, path: Path) -> None:

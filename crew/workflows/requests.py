@@ -15,7 +15,7 @@ from crew.text import headline, mask
 ULTRAWORK = re.compile(r"(?<![\w/.-])(ultrawork|ulw)(?![\w/-]|\.\w)", re.IGNORECASE)
 LOOP_OPTION = re.compile(r"""(?<!\S)--(until|max-iterations)(?:[= ]\s*(?:"([^"]*)"|'([^']*)'|(\S+))|$)""")
 STOP = "stop"
-"""No workflow has this name: for a Request with it, the caller stops the run that is at work."""
+"""No workflow has this name: for a Request with it, the caller stops the run that is running."""
 ROUNDS = 25
 
 

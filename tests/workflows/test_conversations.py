@@ -70,7 +70,7 @@ def test_a_note_sent_while_the_checks_run_is_read(crew, repo, model, tmp_path):
     process = crew.start("run", "Write a.", "--json", "--allow-shell", "--check", check)
     wait_for((tmp_path / "began").exists, 100)
     assert crew("send", "captain", "One more thing.").code == 0
-    assert "still at work in that conversation" in crew("run", "--continue", "Hello?").err
+    assert "still running in that conversation" in crew("run", "--continue", "Hello?").err
     (tmp_path / "go").touch()
     assert crew.finish(process).json["answer"] == "Heard: One more thing."
 

@@ -25,7 +25,7 @@ def worker(
     import asyncio
 
     from crew.config.load import load
-    from crew.engine.remote.choice import check_settings
+    from crew.engine.remote import check_settings
 
     debug_log.enable(debug)
     given = {"temporal": temporal, "git_remote": git_remote}

@@ -98,7 +98,7 @@ async def keep_on_branch(run: Run, candidate: Candidate) -> str | None:
         title, ours = headline(candidate.title, 72), [each.commit for each in run.state.published.values()]
         made = await publish(repo, name, head, candidate.base, candidate.tip, title, ours)
         candidate.branch = made.branch
-        run.emit(ev.Published(made.branch, made.commit, title))
+        run.emit(ev.BranchPublished(made.branch, made.commit, title))
         if made.borrowed:
             run.warn(f"Branch {made.branch} includes your uncommitted work in: {listed(made.borrowed)}")
     await report(run, candidate)

@@ -1,4 +1,4 @@
-"""A task's lasting record: a chain of commits on the git remote, which any worker can carry on from.
+"""A task's checkpoints: a chain of commits on the git remote, which any worker can carry on from.
 
 Each commit's message is one entry, as a line of JSON. Its first parent is the entry before, and its other parents are
 the commits that the entry names, so that they travel with it. A push names the commit that it expects to replace, so a
@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from crew.errors import CrewError
+from crew.journal.migrations.checkpoints import FORMAT, upgrade_checkpoints
 from crew.text import mask
 from crew.workspace.git import objects
 from crew.workspace.git.command import GitError, threaded
@@ -53,7 +54,7 @@ class Checkpoints:
             name, kind, *_ = line.split()
             if kind in ("commit", "tree"):
                 parents.append(name if kind == "commit" else objects.commit_tree(git, name, [], "Files"))
-        return objects.commit_tree(git, self._nothing, parents, json.dumps(entry))
+        return objects.commit_tree(git, self._nothing, parents, json.dumps(entry | {"format": FORMAT}))
 
     @threaded
     def push(self, log: str, commit: str, replacing: str | None = None) -> None:
@@ -68,7 +69,8 @@ class Checkpoints:
         listing = ("--first-parent", "--min-parents=1", "--reverse", "--no-commit-header", "--format=%H %s")
         lines = self._repo.users("rev-list", *listing, "--encoding=UTF-8", f"{self._here}/{log}", "--").split("\n")
         pairs = [line.split(" ", 1) for line in lines]
-        return [commit for commit, _ in pairs], [json.loads(entry) for _, entry in pairs]
+        upgrade_checkpoints(entries := [json.loads(entry) for _, entry in pairs])
+        return [commit for commit, _ in pairs], entries
 
     @threaded
     def refs(self) -> list[str]:

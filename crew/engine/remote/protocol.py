@@ -1,4 +1,4 @@
-"""What a coordinator and a worker tell each other: the order, the agent's news, and the steering that answers it."""
+"""What a coordinator and a worker tell each other: the order, the agent's events, and the controls sent back."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -18,8 +18,8 @@ from crew.text import clip, mask
 JOIN = "+"
 """Between a task's id and its delegates' names. No id of a user's has it, so workers need not ask which are free."""
 
-News = tuple[str, int, str, dict[str, Any]]
-"""An event for the run's journal: the shift that it is from, its number there, its kind and its fields."""
+RemoteEvent = tuple[str, int, str, dict[str, Any]]
+"""An event for the run's journal: the worker's attempt that it is from, its number there, its kind and its fields."""
 Row = tuple[str, str, str, int, list[Any]]
 """A message: its session, task and agent, its place in the session, and itself."""
 
@@ -28,7 +28,7 @@ _PROJECTS = {"checks", "workspace", "limits", "max_attempts", "max_parallel", "m
 _WORKERS_OWN = (
     *(ev.Saved, ev.TurnEnded, ev.MergeRejected, ev.BackgroundStarted, ev.BackgroundRead, ev.BackgroundEnded),
     *(ev.NoteSent, ev.NotesRead, ev.Answered),
-    *(ev.PlanStarted, ev.TeamMoved, ev.Landed, ev.Verdict, ev.Published, ev.Changed, ev.Delivered),
+    *(ev.PlanStarted, ev.TeamMoved, ev.Landed, ev.Verdict, ev.BranchPublished, ev.Changed, ev.Delivered),
 )
 
 
@@ -75,8 +75,8 @@ def steering(run: Run, root: str, cancelled: Iterable[str] = ()) -> Steering:
     )
 
 
-def terms(run: Run) -> dict[str, Any]:
-    """What any order of this run is carried out under."""
+def order_context(run: Run) -> dict[str, Any]:
+    """What every order of this run holds."""
     budget = {"budget": run.request.settings.get("budget", {})}
     request = replace(run.request, prompt="", params={}, settings=budget, attachments=[])
     return {
@@ -110,17 +110,17 @@ def config_under(order: dict[str, Any], own: Config, slots: int) -> Config:
     return replace(own, settings=ours.model_copy(update=changes), agents=agents, instructions=order["instructions"])
 
 
-def is_news(event: ev.Event) -> bool:
+def is_forwarded(event: ev.Event) -> bool:
     """Whether the run's journal wants it. The rest matters only to whichever worker carries the task on."""
     return not isinstance(event, _WORKERS_OWN)
 
 
-def presentable(value: Any) -> Any:
+def redacted(value: Any) -> Any:
     """An event's fields with no secret, and no text longer than anybody would read."""
     if isinstance(value, dict):
-        return {key: presentable(item) for key, item in value.items()}
+        return {key: redacted(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [presentable(item) for item in value[:1000]]
+        return [redacted(item) for item in value[:1000]]
     return clip(mask(value), 50_000) if isinstance(value, str) else value
 
 
@@ -150,5 +150,5 @@ def store_rows(journal: Journal, run: str, rows: Iterable[Row]) -> dict[str, int
 
 
 def notes_received(entries: list[dict[str, Any]]) -> dict[str, int]:
-    """By task, how many notes the logbook has under one order."""
+    """By task, how many notes the checkpoints have under one order."""
     return {task: count for entry in entries for task, count in entry.get("notes", {}).items()}

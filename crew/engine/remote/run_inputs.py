@@ -18,17 +18,17 @@ def project_in(folder: Path) -> Path:
     return folder / "files" / "project"
 
 
-async def send(run: Run, book: Checkpoints, commit: str) -> None:
+async def send(run: Run, checkpoints: Checkpoints, commit: str) -> None:
     copies = [Path(copy) for copy in run.state.attached.files] if run.state.attached else []
     attached = await _tree_of(run.repo, copies) if copies else None
     skills = (skill for skill in load_skills(run.config).active.values() if skill.layer == "project")
     folders = [str(skill.file.parent.relative_to(run.config.root)) for skill in skills]
     entry = {"commit": commit, "skills": folders, "attached": attached}
-    await book.push(LOG, await book.write(None, entry, filter(None, [commit, attached])))
+    await checkpoints.push(LOG, await checkpoints.write(None, entry, filter(None, [commit, attached])))
 
 
-async def receive(repo: Repo, book: Checkpoints, folder: Path) -> None:
-    _, (entry,) = await book.fetch(LOG)
+async def receive(repo: Repo, checkpoints: Checkpoints, folder: Path) -> None:
+    _, (entry,) = await checkpoints.fetch(LOG)
     await repo.keep("history", entry["commit"])
     project_in(folder).mkdir(parents=True, exist_ok=True)
     if entry["skills"]:

@@ -22,14 +22,14 @@ from crew.config.settings import Workers
 from crew.errors import Refused, Stop
 from crew.text import headline, mask, remember_secret
 
-Kind = Literal["attempt", "check", "roll-call"]
+Kind = Literal["attempt", "check", "ping"]
 """Each has a queue of its own, so that a worker whose agents are all busy still runs checks and answers."""
 
-SILENCE = 15
+HEARTBEAT_TIMEOUT = 15
 """Seconds without a heartbeat after which a worker's task goes to another."""
-FAREWELL = 8
+SHUTDOWN_SECONDS = 8
 """Seconds that a worker gets to save its work when it is stopped."""
-ROLL_CALL = 12
+PING_SECONDS = 12
 """Seconds in which some worker must answer."""
 TRIES = 8
 
@@ -57,25 +57,25 @@ class JobWorkflow:
     """It runs in the coordinator, on a queue of the run's own, so that a query from a worker reaches that process."""
 
     @workflow.init
-    def __init__(self, ticket: JobRef) -> None:
-        self._run = ticket.run
+    def __init__(self, job_ref: JobRef) -> None:
+        self._run = job_ref.run
 
     @workflow.run
-    async def run(self, ticket: JobRef) -> None:
-        roll_call = ticket.kind == "roll-call"
+    async def run(self, job_ref: JobRef) -> None:
+        ping = job_ref.kind == "ping"
         await workflow.execute_activity(
-            ticket.kind,
-            ticket,
-            task_queue=ticket.queue,
-            schedule_to_close_timeout=timedelta(seconds=ROLL_CALL) if roll_call else timedelta(days=7),
-            heartbeat_timeout=timedelta(seconds=ROLL_CALL / 4 if roll_call else SILENCE),
+            job_ref.kind,
+            job_ref,
+            task_queue=job_ref.queue,
+            schedule_to_close_timeout=timedelta(seconds=PING_SECONDS) if ping else timedelta(days=7),
+            heartbeat_timeout=timedelta(seconds=PING_SECONDS / 4 if ping else HEARTBEAT_TIMEOUT),
             retry_policy=RetryPolicy(timedelta(seconds=0.2), 2, timedelta(seconds=5), maximum_attempts=TRIES),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
 
     @workflow.query
-    def report(self, news: str) -> str:
-        return listeners[self._run](news)
+    def report(self, message: str) -> str:
+        return listeners[self._run](message)
 
 
 class Cluster:
@@ -132,7 +132,7 @@ async def polling(worker: Worker) -> AsyncIterator[asyncio.Future[None]]:
     finally:
         # With Temporal gone, the SDK would wait for it.
         with suppress(TimeoutError):
-            async with asyncio.timeout(FAREWELL):
+            async with asyncio.timeout(SHUTDOWN_SECONDS):
                 await worker.shutdown()
 
 

@@ -17,7 +17,6 @@ from crew.engine.verify.accept import Candidate, Reviewer, accept, raise_unless_
 from crew.engine.verify.checks import Checks, configured, warn_of_left_out
 from crew.errors import CrewError, Stop
 from crew.journal import events as ev
-from crew.text import clip
 from crew.workspace.snapshots.snapshot import snapshot
 from crew.workspace.worktrees.checkout import Checkout
 
@@ -54,6 +53,7 @@ class PlanRun:
     async def work_on(self, tasks: Sequence[Task], jobs: dict[str, Job]) -> str:
         self.verifies |= {task.verify: Check(run=task.verify) for task in tasks if task.verify}
         self.writers += [job for job in jobs.values() if job.writes]
+        self.candidate.prompts = [job.prompt for job in self.writers]
         await self.checks.stop_if_red()
         await run_graph(self.run, tasks, jobs, self.queue, self.candidate.goal, self.attempt)
         return results(self.run, tasks, jobs)
@@ -85,7 +85,6 @@ class PlanRun:
 
     async def finish(self) -> None:
         """Accept and deliver, for work that gets no review of its own."""
-        self.candidate.goal = self.candidate.goal or clip("\n\n".join(job.prompt for job in self.writers), 20_000)
         raise_unless_accepted(await self.fix_until_checked())
         await deliver(self.run, self.latest())
 

@@ -1,7 +1,7 @@
 """The one step that accepts or rejects a result, for every workflow: check, audit, approve."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from crew.engine.agents.ask import adviser
 from crew.engine.jobs import describe
@@ -38,6 +38,8 @@ class Candidate:
     branch: str | None = None
     builds_on_unapproved: bool = False
     """The user let an earlier result of the run through, though it had lost tests."""
+    prompts: list[str] = field(default_factory=list)
+    """Those of its tasks, which stand for the request if there is no `goal`."""
     verdict: Verdict | None = None
     """The latest, which may be of an earlier tip."""
 
@@ -101,7 +103,7 @@ async def _review(
     if not reviewer and "critic" not in run.config.agents:
         return [UNAPPROVED, *weakened, "Critic is disabled."], []
     facts = sections(
-        request=candidate.goal,
+        request=candidate.goal or clip("\n\n".join(candidate.prompts), 20_000),
         checks=summary(verdict),
         deleted_or_skipped_tests=bullets(weakened),
         diff=await shown_diff(run.repo, candidate.base, candidate.tip),

@@ -6,9 +6,9 @@ from crew.workflows.project.state import Head, Line, Project, Stage
 from crew.workflows.project.store import Store
 
 
-def at_rest(project: Project, head: Head) -> None:
+def require_idle(project: Project, head: Head) -> None:
     if project.unanswered(head) is not None:
-        raise Refused(f"The {head.upper()} has not answered yet. Wait for that, or if nothing is at work, `resume`.")
+        raise Refused(f"The {head.upper()} has not answered yet. Wait for that, or if nothing is running, `resume`.")
 
 
 def at_stage(project: Project, *stages: Stage) -> None:
@@ -26,7 +26,7 @@ def written_spec(store: Store, project: Project) -> None:
 
 def spec(store: Store, project: Project) -> None:
     at_stage(project, "spec")
-    at_rest(project, "ceo")
+    require_idle(project, "ceo")
     written_spec(store, project)
     project.stage = "plan"
     project.chats["cto"].append(Line(sender="crew", text="The specification is approved. Plan it.", due="plan"))
@@ -35,7 +35,7 @@ def spec(store: Store, project: Project) -> None:
 
 def plan(store: Store, project: Project) -> None:
     at_stage(project, "plan")
-    at_rest(project, "cto")
+    require_idle(project, "cto")
     project.stage = "build"
     roles.write_files(store.root, project, {})
     project.log(f"The plan is approved. The team: {', '.join(project.team)}.")

@@ -4,7 +4,7 @@ from crew.engine.run import Run
 from crew.engine.run_log import Memo
 from crew.journal import events as ev
 from crew.text import clip
-from crew.workflows.project.state import Message, Project
+from crew.workflows.project.state import BoardMessage, Project
 from crew.workflows.project.store import Store
 
 RECENT = 20
@@ -12,14 +12,14 @@ _SEEN: Memo[int] = Memo("told")
 """By task, how many of the board's messages there were when it last got any."""
 
 
-def shown(message: Message) -> str:
+def shown(message: BoardMessage) -> str:
     return f"From {message.sender} to {message.to}: {clip(message.text, 4000)}"
 
 
 def save_posted(store: Store, event: ev.Event) -> None:
     if isinstance(event, ev.MessagePosted):
         with store.change() as project:
-            project.post(Message(key=event.key, sender=event.sender, to=event.to, text=event.text))
+            project.post(BoardMessage(key=event.key, sender=event.sender, to=event.to, text=event.text))
 
 
 def unread(run: Run, project: Project, task: str, *, afresh: bool = False) -> list[str]:
@@ -32,7 +32,7 @@ def unread(run: Run, project: Project, task: str, *, afresh: bool = False) -> li
 
 
 def forward(run: Run, project: Project) -> None:
-    """Pass new messages to the agents that are at work."""
+    """Pass new messages to the agents that are running."""
     for task in list(run.working):
         if _SEEN.get(run, task) is not None:
             for text in unread(run, project, task):

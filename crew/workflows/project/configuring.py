@@ -13,7 +13,7 @@ from crew.config.settings import ProjectSettings as Rules
 from crew.config.settings import Settings
 from crew.errors import Refused
 from crew.workflows.project import roles
-from crew.workflows.project.state import AT_WORK, Project
+from crew.workflows.project.state import RUNNING, Project
 
 CHANGEABLE = ("project", "budget", "limits", "max_parallel", "max_attempts", "model", "categories", "agents")
 OF_AN_AGENT = ("model", "category", "effort")
@@ -54,7 +54,7 @@ def patch(base: Config, project: Project, given: dict[str, Any]) -> None:
     project.rules = config.settings.project
 
 
-def heed_flags(project: Project, flags: dict[str, Any]) -> None:
+def apply_flags(project: Project, flags: dict[str, Any]) -> None:
     """A flag that is new, such as a larger --budget, wins over an earlier patch."""
     old = dict(leaves(project.flags))
     for keys, value in leaves(flags):
@@ -74,7 +74,7 @@ def configured(base: Config, project: Project) -> Config:
         update = project.config.get("agents", {}).get(name, {}) | {"skills": list(dict.fromkeys(agent.skills + given))}
         agents[name] = agent.model_copy(update=update)
     own = settings(base, project)
-    if (phase := project.current) and phase.status in AT_WORK:
+    if (phase := project.current) and phase.status in RUNNING:
         # The checks of earlier phases go on running, so their set-up does too.
         plans = [other.plan for other in project.phases if other.status == "done" or other is phase]
         setup = dict.fromkeys([*own.workspace.setup, *(command for plan in plans for command in plan.setup)])

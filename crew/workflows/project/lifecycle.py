@@ -13,7 +13,7 @@ from crew.journal.request import Request
 from crew.journal.store import Journal
 from crew.workflows import launch
 from crew.workflows.project import actions, docs
-from crew.workflows.project.next_actions import duties
+from crew.workflows.project.next_actions import due_work
 from crew.workflows.project.store import Store
 
 IGNORED = """\
@@ -66,7 +66,7 @@ def begin(config: Config, request: Request, brief: str = "") -> Store:
 def put_aside(store: Store) -> Path | None:
     """Move a project's documents out of the way of the next one's."""
     if store.journal.is_live(store.run):
-        raise Refused("The project is at work. First: crew project action stop")
+        raise Refused("The project is running. First: crew project action stop")
     actions.perform(store, "app-stop")
     if not (names := docs.listed(store.root)):
         return None
@@ -83,7 +83,7 @@ def needed(store: Store, *, anyway: bool = False) -> bool:
         if store.read().listening:
             return False
         time.sleep(0.05)  # it is either starting or leaving
-    if not (anyway or duties(store.read())):
+    if not (anyway or due_work(store.read())):
         return False
     with store.change() as project:
         project.called = True

@@ -1,4 +1,4 @@
-"""The driver of a project: it starts each duty as it falls due, and ends the run's process at a gate."""
+"""The driver of a project: it starts each piece of work as it becomes due, and ends the run's process at a gate."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,21 +9,21 @@ from crew.engine.preflight import preflight
 from crew.engine.run import POLL_SECONDS, Run
 from crew.errors import CrewError, Stop
 from crew.workflows.project import approvals, board, configuring, cto, git, interview, phases, retrospective, roles
-from crew.workflows.project.next_actions import Duty, Lane, duties, gate
+from crew.workflows.project.next_actions import Lane, Work, due_work, gate
 from crew.workflows.project.state import Project
 from crew.workflows.project.store import Store
 
 
-def _approving(approve: Callable[[Store, Project], None], duty: Duty) -> Callable[[Run, Store], Awaitable[None]]:
+def _approving(approve: Callable[[Store, Project], None], due: Work) -> Callable[[Run, Store], Awaitable[None]]:
     async def work(run: Run, store: Store) -> None:
         with store.change() as project:
-            if duties(project).get("main") == duty:
+            if due_work(project).get("main") == due:
                 approve(store, project)
 
     return work
 
 
-WORK: dict[Duty, Callable[[Run, Store], Awaitable[None]]] = {
+WORK: dict[Work, Callable[[Run, Store], Awaitable[None]]] = {
     "ceo": interview.answer,
     "cto": cto.answer,
     "approve-spec": _approving(approvals.spec, "approve-spec"),
@@ -40,14 +40,14 @@ class Manager:
         self.store = Store(run.config.root, run.journal, run.id)
         self.working: dict[Lane, tuple[asyncio.Future[None], int]] = {}
         self.halted: dict[Lane, tuple[CrewError | Stop, int]] = {}
-        """Each with the number of the user's actions when its duty began. One more, and it is tried again."""
+        """Each with the number of the user's actions when its work began. One more, and it is tried again."""
         self.pausing = False
         self.seen: Project | None = None
         run.listeners.append(lambda event: board.save_posted(self.store, event))
         run.cleanup.push_async_callback(self.close)
 
     async def close(self) -> None:
-        await cancel(duty for duty, _ in self.working.values())
+        await cancel(work for work, _ in self.working.values())
         with self.store.change() as project:
             project.listening = False
 
@@ -55,13 +55,13 @@ class Manager:
         with self.store.change() as project:
             project.paused &= project.called
             project.listening, project.called = True, False
-            configuring.heed_flags(project, self.run.request.settings)
+            configuring.apply_flags(project, self.run.request.settings)
             project.rules = configuring.settings(self.loaded, project).project
-        self.look()
+        self.refresh()
         await preflight(self.run, [Task(id=name, agent=name, prompt=name) for name in roles.HEADS], writes=True)
         await git.prepare(self.run, self.store)
 
-    def look(self) -> Project:
+    def refresh(self) -> Project:
         """The project as it is now, with its settings in force."""
         run, project = self.run, self.store.read()
         if project is not self.seen:
@@ -71,11 +71,11 @@ class Manager:
         return project
 
     def collect(self) -> None:
-        for lane, (duty, actions) in list(self.working.items()):
-            if duty.done():
+        for lane, (work, actions) in list(self.working.items()):
+            if work.done():
                 del self.working[lane]
                 try:
-                    duty.result()
+                    work.result()
                 except (CrewError, Stop) as error:
                     if not (isinstance(error, Stop) and self.run.paused):
                         self.halted[lane] = error, actions
@@ -86,14 +86,14 @@ class Manager:
         if run.paused and not self.pausing:  # by `crew pause`
             with self.store.change() as project:
                 project.paused = True
-        project = self.look()
+        project = self.refresh()
         run.paused = self.pausing = project.paused and "main" in self.working
         board.forward(run, project)
         actions = project.counts.get("action", 0) + len(run.state.answers)
         self.halted = {lane: halt for lane, halt in self.halted.items() if halt[1] == actions}
-        for lane, duty in duties(project).items():
+        for lane, work in due_work(project).items():
             if lane not in (*self.working, *self.halted) and not run.paused:
-                self.working[lane] = asyncio.ensure_future(WORK[duty](run, self.store)), actions
+                self.working[lane] = asyncio.ensure_future(WORK[work](run, self.store)), actions
 
     def leave(self) -> bool:
         """Stop listening, unless an action came at the last moment."""
@@ -108,8 +108,8 @@ async def work(run: Run) -> str:
     while True:
         manager.tick()
         if manager.working:
-            duties = [duty for duty, _ in manager.working.values()]
-            await asyncio.wait(duties, timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            running = [work for work, _ in manager.working.values()]
+            await asyncio.wait(running, timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         elif manager.leave():
             break
     for error, _ in manager.halted.values():

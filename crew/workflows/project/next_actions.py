@@ -3,15 +3,15 @@
 import json
 from typing import Literal
 
-from crew.workflows.project.state import AT_WORK, Project
+from crew.workflows.project.state import RUNNING, Project
 
-Duty = Literal["ceo", "cto", "approve-spec", "approve-plan", "phase", "rollback", "retrospective"]
+Work = Literal["ceo", "cto", "approve-spec", "approve-plan", "phase", "rollback", "retrospective"]
 Lane = Literal["talk", "main"]
 
 
-def duties(project: Project) -> dict[Lane, Duty]:
+def due_work(project: Project) -> dict[Lane, Work]:
     """The two lanes work side by side, so that the CTO answers during a build."""
-    found: dict[Lane, Duty] = {}
+    found: dict[Lane, Work] = {}
     for head in ("cto", "ceo"):
         if project.unanswered(head) is not None:
             found["talk"] = head
@@ -20,13 +20,13 @@ def duties(project: Project) -> dict[Lane, Duty]:
     return found
 
 
-def _main(project: Project, talking: bool) -> Duty | None:
+def _main(project: Project, talking: bool) -> Work | None:
     if project.rollback:
         return "rollback"
     if project.paused or project.inbox:
         return None
     if project.stage == "build" and (phase := project.current):
-        return "phase" if phase.status in AT_WORK or phase.progress.ordered or project.autoruns(phase) else None
+        return "phase" if phase.status in RUNNING or phase.progress.ordered or project.autoruns(phase) else None
     if talking:
         return None
     if project.stage == "spec" and not project.rules.approve_spec:

@@ -7,7 +7,7 @@ from crew.journal.display import count
 from crew.journal.events import RunStatus
 from crew.journal.state import RunState, TaskState, Usage
 from crew.workflows.project import app, docs
-from crew.workflows.project.next_actions import duties, gate
+from crew.workflows.project.next_actions import due_work, gate
 from crew.workflows.project.state import ANSWERED, Line, Phase, Project
 from crew.workflows.project.store import Store
 
@@ -36,7 +36,7 @@ class Overview:
         run, project = self.run, self.project
         if run.status == "running":
             return "running", None, None
-        if duties(project) or run.status == "refused":
+        if due_work(project) or run.status == "refused":
             if run.status == "waiting" and (asked := next(iter(run.questions), None)):
                 return "waiting", "An agent has a question.", f"""answer '{{"id": "{asked}", "text": "…"}}'"""
             gave_up = run.status in ("failed", "refused", "stopped")

@@ -14,8 +14,8 @@ from crew.engine.verify.accept import raise_unless_accepted
 from crew.errors import CrewError
 from crew.text import bullets, clip, mask
 from crew.workflows.project import docs, git, qa
-from crew.workflows.project.next_actions import duties
-from crew.workflows.project.state import Phase, Project, Round, Status, Trouble
+from crew.workflows.project.next_actions import due_work
+from crew.workflows.project.state import Phase, Project, QaRound, Status, Trouble
 from crew.workflows.project.steps import Steps
 from crew.workflows.project.store import Store
 
@@ -94,7 +94,7 @@ class PhaseWork:
             self.at("qa")
             await qa.test(self.store, self.build, self.phase)
 
-    def fixes(self, last: Round) -> list[Task]:
+    def fixes(self, last: QaRound) -> list[Task]:
         """One task for each owner."""
         team, owned = self.store.read().team, dict[str, list[str]]()
         for failure in last.verdict.failures:
@@ -118,7 +118,7 @@ def _earlier_checks(project: Project) -> list[str]:
 
 async def build(run: Run, store: Store) -> None:
     with store.change() as project:
-        if duties(project).get("main") != "phase" or not (phase := project.current):
+        if due_work(project).get("main") != "phase" or not (phase := project.current):
             return None
         if phase.status == "pending":
             # The manager puts the phase's set-up in force, and then comes back here.

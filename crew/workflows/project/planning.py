@@ -11,7 +11,7 @@ from crew.config.syntax import dump_yaml
 from crew.errors import Refused, suggest
 from crew.workflows.project import docs, roles
 from crew.workflows.project.schemas import DOCUMENTS, Change, PhasePlan
-from crew.workflows.project.state import AT_WORK, Phase, Project
+from crew.workflows.project.state import RUNNING, Phase, Project
 
 MOST_PHASES = 50
 
@@ -41,7 +41,7 @@ def _remove(project: Project, name: str) -> str | None:
     phase = next((phase for phase in project.phases if phase.id == name), None)
     if not phase:
         return f"There is no phase '{name}' to remove. {suggest(name, [phase.id for phase in project.phases])}"
-    if phase.status in AT_WORK or project.landed(phase):
+    if phase.status in RUNNING or project.landed(phase):
         return f"Phase '{name}' is built or being built, so it cannot be removed. Add a phase that changes its result."
     project.restart(phase)
     project.phases.remove(phase)
@@ -56,7 +56,7 @@ def _place(project: Project, plan: PhasePlan) -> str | None:
     if phase is None:
         project.phases.append(phase := Phase(plan=plan))
         project.restart(phase)
-    elif phase.status in (*AT_WORK, "done"):
+    elif phase.status in (*RUNNING, "done"):
         if plan.steps != phase.plan.steps or (phase.status != "done" and plan != phase.plan):
             return f"Phase '{plan.id}' is built or being built, so its steps cannot change. Add a phase with a new id."
     elif plan != phase.plan:

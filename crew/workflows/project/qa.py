@@ -11,7 +11,7 @@ from crew.journal.display import plural
 from crew.text import bullets, clip, mask, sections
 from crew.workflows.project import board, docs
 from crew.workflows.project.schemas import QaVerdict
-from crew.workflows.project.state import Phase, Round
+from crew.workflows.project.state import Phase, QaRound
 from crew.workflows.project.store import Store
 
 TEST = "Test this phase by running the software. Your folder holds it."
@@ -45,7 +45,7 @@ async def test(store: Store, build: PlanRun, phase: Phase) -> None:
         run.listeners.remove(watch)
     await run.pool.release(f"{run.id}/{job.task}")
     with store.change() as project:
-        project.phase(phase.id).progress.rounds.append(Round(verdict=verdict))
+        project.phase(phase.id).progress.rounds.append(QaRound(verdict=verdict))
         found = f"found {plural(len(verdict.failures), 'failure')} in" if verdict.failures else "passed"
         project.log(f"QA {found} {project.name(phase).lower()}: {mask(verdict.summary)}")
 

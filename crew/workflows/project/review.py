@@ -10,7 +10,7 @@ from crew.workflows.project.state import Phase, Project
 
 
 @dataclass(frozen=True)
-class Review:
+class PhaseReview:
     phase: str
     title: str
     tag: str
@@ -49,11 +49,11 @@ async def diff(root: Path, project: Project, phase: Phase) -> str:
     return mask("\n".join([await repo.diff(each.base, each.tip) for each in project.landed(phase)])) if repo else ""
 
 
-def of(project: Project, phase: Phase) -> Review:
+def of(project: Project, phase: Phase) -> PhaseReview:
     if not (landings := project.landed(phase)):
         raise Refused(f"{project.name(phase)} is not built, so there is nothing to review yet.")
     rounds, last = phase.progress.rounds, landings[-1]
-    return Review(
+    return PhaseReview(
         phase.id,
         f"{project.name(phase)}: {phase.plan.title}",
         project.tag(phase.id),

@@ -14,7 +14,7 @@ Stage = Literal["interview", "spec", "plan", "build", "done"]
 Status = Literal["pending", "building", "qa", "landing", "stuck", "done", "skipped"]
 Trouble = Literal["step", "checks", "qa", "landing", "rollback"]
 Head = Literal["ceo", "cto"]
-AT_WORK = ("building", "qa", "landing")
+RUNNING = ("building", "qa", "landing")
 CUSTOMER = "customer"
 ANSWERED = "The CTO answered: "
 
@@ -39,7 +39,7 @@ class Card(Record):
     answer: str | None = None
 
 
-class Message(Record):
+class BoardMessage(Record):
     """One entry of the team's board."""
 
     key: str
@@ -50,7 +50,7 @@ class Message(Record):
     at: float = Field(default_factory=time.time)
 
 
-class Round(Record):
+class QaRound(Record):
     verdict: QaVerdict
     retest: bool = False
     """The user wants QA to look again, with no fixes first."""
@@ -63,7 +63,7 @@ class Progress(Record):
     ordered: bool = False
     """The user started it."""
     qa_only: bool = False
-    rounds: list[Round] = []
+    rounds: list[QaRound] = []
     rounds_from: int = 0
     """How many QA rounds came before the user last allowed more."""
     resolved: int = 0
@@ -151,7 +151,7 @@ class Project(Record):
     suggestions: list[Suggestion] = []
     phases: list[Phase] = []
     landings: list[Landing] = []
-    board: list[Message] = []
+    board: list[BoardMessage] = []
     inbox: list[Escalation] = []
     orders: list[Order] = []
     lessons: list[str] = []
@@ -176,7 +176,7 @@ class Project(Record):
     def unanswered(self, head: Head) -> int | None:
         return next((number for number, line in enumerate(self.chats[head]) if line.due), None)
 
-    def post(self, message: Message) -> None:
+    def post(self, message: BoardMessage) -> None:
         if all(message.key != other.key for other in self.board):
             self.board.append(message)
             self.log(f"{message.sender} {'reported a bug' if message.bug else 'wrote'} to {message.to}: {message.text}")

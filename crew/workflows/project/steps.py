@@ -15,13 +15,13 @@ from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.text import bullets, clip, mask, sections
 from crew.workflows.project import board, docs
-from crew.workflows.project.state import Message
+from crew.workflows.project.state import BoardMessage
 from crew.workflows.project.store import Store
 from crew.workspace.git.merge import merge
 
 MOST_BREAKS = 8
 BUG_FIX = "fix-bug"
-GO_ON = "This step is partly done, and that work is in your files. Finish it, starting from the handoff note."
+GO_ON = "This step is partly done, and thrunning is in your files. Finish it, starting from the handoff note."
 FIX = """\
 {sender} is blocked by a fault in your part of the project. Reproduce it, fix its cause, and add a test for it. If it is
 no fault, change nothing and say what they should do instead.
@@ -86,7 +86,7 @@ class Steps:
     async def _have_fixed(self, attempt: Attempt, work: AttemptResult, key: str) -> dict[str, Any]:
         run, job, owner, text = self._run, attempt.job, work.submitted["to"], mask(work.submitted["bug"])
         with self.store.change() as project:
-            project.post(Message(key=f"bug/{key}", sender=job.agent, to=owner, text=text, bug=True))
+            project.post(BoardMessage(key=f"bug/{key}", sender=job.agent, to=owner, text=text, bug=True))
         run.emit(ev.TaskMoved(job.task, "waiting"))
         async with run.limiter.lend(job.task):
             try:

@@ -74,7 +74,7 @@ def test_gc_keeps_a_killed_tasks_work_and_resume_restores_it(crew, repo, model):
     model(cast({"": [[write("half.txt", "half\n"), bash("echo A=1 >.env")], hold]}))
     process = crew.start("team", "run", plan_file(repo, "a"))
     hold.wait()
-    assert "at work" in crew("gc", "--days", "0").out
+    assert "running" in crew("gc", "--days", "0").out
     process.kill()
     process.wait()
     hold.release()

@@ -1,4 +1,4 @@
-"""A worker's line to its coordinator."""
+"""A worker's connection to its coordinator."""
 
 import asyncio
 from types import SimpleNamespace
@@ -10,7 +10,7 @@ from crew.engine.remote.worker.service import WorkerService
 
 
 def test_a_cancellation_that_comes_with_the_answer_is_not_lost(repo):
-    """Else the shift would report for ever, and its task never end."""
+    """Else the attempt would report for ever, and its task never end."""
 
     async def scene():
         async def query(*_):
@@ -19,8 +19,8 @@ def test_a_cancellation_that_comes_with_the_answer_is_not_lost(repo):
             return "{}"
 
         client = SimpleNamespace(get_workflow_handle=lambda _: SimpleNamespace(query=query))
-        station = WorkerService(load(repo, {"workers": {"git_remote": str(repo)}}), client, 1, "w1", print)
-        sending = asyncio.ensure_future(station._line({})({}))
+        service = WorkerService(load(repo, {"workers": {"git_remote": str(repo)}}), client, 1, "w1", print)
+        sending = asyncio.ensure_future(service._sender({})({}))
         await asyncio.wait([sending])
         return sending.cancelled()
 

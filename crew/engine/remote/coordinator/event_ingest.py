@@ -1,11 +1,11 @@
-"""Workers' news on its way into the run's journal. It comes live and again in the logbook, and enters once."""
+"""Workers' events on their way into the run's journal. Each comes live and again in a checkpoint, and enters once."""
 
 import asyncio
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from crew.engine.remote.protocol import JOIN, News
+from crew.engine.remote.protocol import JOIN, RemoteEvent
 from crew.engine.run import Run
 from crew.engine.run_log import Memo
 from crew.journal import events as ev
@@ -17,26 +17,26 @@ _RECEIVED: Memo[int] = Memo("heard")
 class EventIngest:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self.heard = 0.0
+        self.last_seen = 0.0
         """When a worker last gave a sign of life."""
         self._taken: dict[str, int] = {}
         self._delegates: dict[str, asyncio.Future[None]] = {}
-        """Stand-ins in `run.working`, through which the user cancels a delegate."""
+        """Placeholders in `run.working`, through which the user cancels a delegate."""
 
     @contextmanager
-    def at_once(self) -> Iterator[None]:
-        """News enters with its marks or not at all, so that no spending is counted twice after a crash."""
+    def transaction(self) -> Iterator[None]:
+        """Events enter with their numbers or not at all, so that no spending is counted twice after a crash."""
         with self._run.journal.db:
             self._run.journal.db.execute("BEGIN IMMEDIATE")
             yield
 
-    def take(self, root: str, news: Iterable[News], *, late: bool = False) -> None:
+    def take(self, root: str, events: Iterable[RemoteEvent], *, late: bool = False) -> None:
         """Of a worker that is `late`, because it has lost its task, only the spending counts."""
         run, marks = self._run, {}
-        for shift, number, kind, fields in news:
-            if number <= self._taken.get(shift, _RECEIVED.get(run, shift) or 0):
+        for attempt_id, number, kind, fields in events:
+            if number <= self._taken.get(attempt_id, _RECEIVED.get(run, attempt_id) or 0):
                 continue
-            self._taken[shift] = number
+            self._taken[attempt_id] = number
             # The worker's clock is not this machine's.
             event = ev.KINDS[kind](**fields | {"at": time.time()})
             if isinstance(event, ev.Spent):
@@ -45,10 +45,10 @@ class EventIngest:
             elif not late and not self._is_known(event):
                 run.emit(event)
                 self._follow(event)
-            if not event.detail or shift in marks:
-                marks[shift] = number
-        for shift, number in marks.items():
-            _RECEIVED.set(run, number, shift)
+            if not event.detail or attempt_id in marks:
+                marks[attempt_id] = number
+        for attempt_id, number in marks.items():
+            _RECEIVED.set(run, number, attempt_id)
 
     def count_notes(self, root: str, read: Mapping[str, int]) -> None:
         """Notes that an agent has read are kept aside, for the worker that may have to go back to before them."""
@@ -64,7 +64,7 @@ class EventIngest:
         return [task for task, mark in self._delegates.items() if task.startswith(root + JOIN) and mark.cancelled()]
 
     def close(self, root: str, read: Mapping[str, int], *, finished: bool) -> None:
-        """The task's order is over. `read` counts the notes that the logbook has."""
+        """The task's order is over. `read` counts the notes that the checkpoints have."""
         run = self._run
         self.count_notes(root, read)
         if root and (aside := run.state.tasks[root].held_notes):

@@ -45,15 +45,15 @@ class RemoteExecutor:
 
     def __init__(self, run: Run) -> None:
         self._run, self._settings = run, run.settings.workers
-        self._cluster, self._local, self._inbox = Cluster(self._settings), LocalExecutor(run), EventIngest(run)
+        self._cluster, self._local, self._ingest = Cluster(self._settings), LocalExecutor(run), EventIngest(run)
         self._client: Client | None = None
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._serving = AsyncExitStack()
-        self._deserted: Stop | None = None
-        self._book: Checkpoints | None = None
+        self._unavailable: Stop | None = None
+        self._checkpoints: Checkpoints | None = None
         self._uploaded = False
         self._ranks: dict[str, int] = defaultdict(int)
-        """By order, that of the latest shift to report."""
+        """By order, that of the latest attempt to report."""
         logging.getLogger("temporalio").setLevel(logging.CRITICAL)
         run.cleanup.push_async_callback(self._close)
 
@@ -81,28 +81,30 @@ class RemoteExecutor:
         await self._local.release(task, save=save)
 
     @property
-    def book(self) -> Checkpoints:
-        self._book = self._book or Checkpoints(self._run.repo, str(self._settings.git_remote), self._run.id)
-        return self._book
+    def checkpoints(self) -> Checkpoints:
+        self._checkpoints = self._checkpoints or Checkpoints(
+            self._run.repo, str(self._settings.git_remote), self._run.id
+        )
+        return self._checkpoints
 
     async def _dispatch(
         self, kind: Kind, subject: str, step: str, work: dict[str, Any], commits: list[str], task: str = ""
     ) -> dict[str, Any]:
         """Have the work done, or find it again if a killed coordinator had ordered it. Returns how it ended."""
         run, log = self._run, log_name(subject)
-        ticket = JobRef(kind, temporal.queue_for(self._settings, kind), run.id, log)
+        job_ref = JobRef(kind, temporal.queue_for(self._settings, kind), run.id, log)
         try:
             client = await self._connect()
             async with self._locks[log]:
                 while True:
                     if not (found := self._is_open(log) and self._order(log)["step"] == step):
-                        await self._withdraw(log)
-                        await self._place(log, step, task, work, commits)
+                        await self._cancel_order(log)
+                        await self._submit(log, step, task, work, commits)
                     try:
-                        await self._await(client, replace(ticket, order=self._order(log)["commit"]))
+                        await self._await(client, replace(job_ref, order=self._order(log)["commit"]))
                     except BaseException:
                         with suppress(Unreachable):
-                            await self._withdraw(log)
+                            await self._cancel_order(log)
                         raise
                     ending = await self._collect(log)
                     if "done" in ending or "error" in ending:
@@ -125,41 +127,41 @@ class RemoteExecutor:
     def _is_open(self, log: str) -> bool:
         return bool(self._order(log)) and "tip" not in self._order(log)
 
-    async def _place(self, log: str, step: str, task: str, work: dict[str, Any], commits: list[str]) -> None:
+    async def _submit(self, log: str, step: str, task: str, work: dict[str, Any], commits: list[str]) -> None:
         run = self._run
         async with self._locks["upload"]:
-            if self._deserted:
-                raise self._deserted
+            if self._unavailable:
+                raise self._unavailable
             if not self._uploaded:  # once, and not by each of the tasks that start together
-                await run_inputs.send(run, self.book, commits[0])
+                await run_inputs.send(run, self.checkpoints, commits[0])
                 self._uploaded = True
-        order = protocol.terms(run) | work | {"steering": asdict(protocol.steering(run, task))}
+        order = protocol.order_context(run) | work | {"steering": asdict(protocol.steering(run, task))}
         entry = {"order": order, "rows": protocol.rows_of(run, [task] if task else [], {})}
-        commit = await self.book.write(self._order(log).get("tip"), entry, commits)
-        await self.book.push(log, commit)
+        commit = await self.checkpoints.write(self._order(log).get("tip"), entry, commits)
+        await self.checkpoints.push(log, commit)
         _ORDERS.set(run, {"commit": commit, "step": step, "task": task}, log)
 
-    async def _await(self, client: Client, ticket: JobRef) -> None:
-        ended = asyncio.ensure_future(self._execute(client, ticket, self._workflow(ticket.order)))
+    async def _await(self, client: Client, job_ref: JobRef) -> None:
+        ended = asyncio.ensure_future(self._execute(client, job_ref, self._workflow(job_ref.order)))
         try:
             for second in itertools.count(1):
                 if (await asyncio.wait([ended], timeout=1))[0]:
                     break
-                if second == QUIET and ticket.order not in self._ranks:
-                    task = self._order(ticket.log)["task"]
+                if second == QUIET and job_ref.order not in self._ranks:
+                    task = self._order(job_ref.log)["task"]
                     self._run.emit(ev.Notice(f"{task or 'A check'} waits for a free worker.", task=task or None))
-                await self._call_roll(client)
+                await self._ping_workers(client)
             await ended
         finally:
             await cancel([ended])
 
-    async def _execute(self, client: Client, ticket: JobRef, name: str) -> None:
+    async def _execute(self, client: Client, job_ref: JobRef, name: str) -> None:
         with suppress(WorkflowAlreadyStartedError):
             await client.start_workflow(
                 JobWorkflow.run,
-                ticket,
+                job_ref,
                 id=name,
-                task_queue=f"crew-run-{ticket.run}",
+                task_queue=f"crew-run-{job_ref.run}",
                 id_reuse_policy=WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY,
                 execution_timeout=timedelta(days=8),
                 task_timeout=timedelta(seconds=5),
@@ -170,48 +172,48 @@ class RemoteExecutor:
     def _workflow(self, order: str) -> str:
         return f"crew-{self._run.id}-{order[:16]}"
 
-    async def _call_roll(self, client: Client) -> None:
+    async def _ping_workers(self, client: Client) -> None:
         """Stop if no worker is there. Temporal's list of pollers cannot tell: it keeps the dead and drops the busy."""
-        async with self._locks["roll call"]:
-            if not self._deserted and time.monotonic() - self._inbox.heard > QUIET:
-                ticket = JobRef("roll-call", temporal.queue_for(self._settings, "roll-call"), self._run.id)
+        async with self._locks["ping"]:
+            if not self._unavailable and time.monotonic() - self._ingest.last_seen > QUIET:
+                job_ref = JobRef("ping", temporal.queue_for(self._settings, "ping"), self._run.id)
                 try:
-                    async with asyncio.timeout(temporal.ROLL_CALL + 10):
-                        await self._execute(client, ticket, self._workflow(secrets.token_hex(8)))
-                    self._inbox.heard = time.monotonic()
+                    async with asyncio.timeout(temporal.PING_SECONDS + 10):
+                        await self._execute(client, job_ref, self._workflow(secrets.token_hex(8)))
+                    self._ingest.last_seen = time.monotonic()
                 except (TimeoutError, RPCError) as error:
-                    self._deserted = self._cluster.unreachable(error)
+                    self._unavailable = self._cluster.unreachable(error)
                 except WorkflowFailureError:
-                    self._deserted = Stop(
+                    self._unavailable = Stop(
                         f"No worker is listening on the queue '{self._settings.task_queue}' at "
                         f"{self._settings.temporal}. Start one with `crew worker`, then `crew resume`."
                     )
-        if self._deserted:
-            raise self._deserted
+        if self._unavailable:
+            raise self._unavailable
 
     async def _collect(self, log: str) -> dict[str, Any]:
-        """Take in what workers wrote under the open order, and close it. Returns its ending, if it has one."""
+        """Take in whrunningers wrote under the open order, and close it. Returns its ending, if it has one."""
         run, order = self._run, self._order(log)
-        commits, entries = await self.book.fetch(log)
+        commits, entries = await self.checkpoints.fetch(log)
         tip, entries = commits[-1], entries[commits.index(order["commit"]) + 1 :]
         ending: dict[str, Any] = entries[-1].get("ending", {}) if entries else {}
-        with self._inbox.at_once():
+        with self._ingest.transaction():
             for entry in entries:
-                self._inbox.take(order["task"], entry["news"])
+                self._ingest.take(order["task"], entry["news"])
                 protocol.store_rows(run.journal, run.id, entry["rows"])
-            self._inbox.close(order["task"], protocol.notes_received(entries), finished="done" in ending)
+            self._ingest.close(order["task"], protocol.notes_received(entries), finished="done" in ending)
             _ORDERS.set(run, order | {"tip": tip}, log)
-        self._inbox.heard = time.monotonic() if ending else self._inbox.heard
+        self._ingest.last_seen = time.monotonic() if ending else self._ingest.last_seen
         return ending
 
-    async def _withdraw(self, log: str) -> None:
+    async def _cancel_order(self, log: str) -> None:
         """End the log's open order, if it has one, and keep what was done."""
         if not self._is_open(log):
             return
         with suppress(Stop, RPCError, TimeoutError):
             handle = (await self._connect()).get_workflow_handle(self._workflow(self._order(log)["commit"]))
             with suppress(WorkflowFailureError, TimeoutError):
-                async with asyncio.timeout(1 if self._deserted else temporal.FAREWELL):
+                async with asyncio.timeout(1 if self._unavailable else temporal.SHUTDOWN_SECONDS):
                     await handle.cancel()
                     await handle.result()
             async with asyncio.timeout(2):
@@ -220,12 +222,12 @@ class RemoteExecutor:
 
     async def _connect(self) -> Client:
         async with self._locks["connect"]:
-            if self._deserted and not self._client:
-                raise self._deserted
+            if self._unavailable and not self._client:
+                raise self._unavailable
             try:
                 self._client = self._client or await self._serve(await self._cluster.connect())
             except Stop as stop:
-                self._deserted = stop
+                self._unavailable = stop
                 raise
         return self._client
 
@@ -246,24 +248,24 @@ class RemoteExecutor:
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         )
         await self._serving.enter_async_context(temporal.polling(worker))
-        self._inbox.heard = time.monotonic()
+        self._ingest.last_seen = time.monotonic()
         for warning in run_inputs.left_behind(run):
             run.warn(warning)
         return client
 
     async def _receive(self, report: dict[str, Any]) -> dict[str, Any]:
-        run, inbox, task, order = self._run, self._inbox, report["task"], report["order"]
-        inbox.heard = time.monotonic()
+        run, ingest, task, order = self._run, self._ingest, report["task"], report["order"]
+        ingest.last_seen = time.monotonic()
         if "call" in report:
             return await tool_proxy.answer(run, *report["call"])
         self._ranks[order] = max(self._ranks[order], report["rank"])
         current = self._is_open(report["log"]) and self._order(report["log"])["commit"] == order
         late = not current or report["rank"] < self._ranks[order]
         if report["news"] or report["read"]:
-            with inbox.at_once():
-                inbox.take(task, report["news"], late=late)
-                inbox.count_notes(task, {} if late else report["read"])
-        steering = protocol.steering(run, task, inbox.cancelled(task))
+            with ingest.transaction():
+                ingest.take(task, report["news"], late=late)
+                ingest.count_notes(task, {} if late else report["read"])
+        steering = protocol.steering(run, task, ingest.cancelled(task))
         return asdict(replace(steering, halt="The task has moved on.", notes={}) if late else steering)
 
     async def _close(self) -> None:
@@ -271,8 +273,8 @@ class RemoteExecutor:
         run = self._run
         try:
             if self._uploaded or self._client or any(map(self._is_open, _ORDERS.keys(run))):
-                await together(*map(self._withdraw, _ORDERS.keys(run)))
-                await self.book.remove(await self.book.refs())
+                await together(*map(self._cancel_order, _ORDERS.keys(run)))
+                await self.checkpoints.remove(await self.checkpoints.refs())
         except Unreachable as error:
             if _ORDERS.keys(run):
                 run.warn(f"The refs under refs/crew/remote/{run.id} are still on the remote. {error}")

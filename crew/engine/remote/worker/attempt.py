@@ -1,4 +1,4 @@
-"""One worker's stint on one order: taking it up where the logbook ends, working, and writing down how far it got."""
+"""One worker's attempt at one order: it continues from the last checkpoint, works, and writes new ones."""
 
 import asyncio
 import json
@@ -24,10 +24,10 @@ from crew.text import mask
 from crew.workspace.snapshots.snapshot import snapshot
 
 CHECKPOINT = 2.0
-"""Seconds between two entries in the logbook, while there is progress."""
+"""Seconds between two checkpoints, while there is progress."""
 BATCH = 256_000
-"""The most bytes of news in one report."""
-ABSENCE = 20
+"""The most bytes of events in one report."""
+DISCONNECTED_AFTER = 20
 """Seconds after which a coordinator that does not answer is taken to be gone."""
 
 
@@ -41,18 +41,18 @@ def state_in(run: str, entries: list[Entry], order: dict[str, Any]) -> RunState:
 
 
 class WorkerAttempt:
-    def __init__(self, run: WorkerRun, book: Checkpoints, log: str, tip: str, name: str) -> None:
-        self._run, self._book, self._log, self._tip, self._name = run, book, log, tip, name
+    def __init__(self, run: WorkerRun, checkpoints: Checkpoints, log: str, tip: str, name: str) -> None:
+        self._run, self._checkpoints, self._log, self._tip, self._name = run, checkpoints, log, tip, name
         self._rows: dict[str, int] = {}
-        """With the next three, how much the logbook has."""
-        self._news = self._events = self._progress = 0
+        """With the next three, how much the checkpoints have."""
+        self._outbox = self._events = self._progress = 0
 
     async def work(self, entries: list[Entry], start: int, send: Send) -> dict[str, Any]:
-        """Carry out the order in `entries[start]`. If it is cancelled, it saves how far it got."""
+        """Execute the order in `entries[start]`. If it is cancelled, it saves how far it got."""
         run = self._run
         try:
-            await self._take_up(entries, start)
-            working = asyncio.ensure_future(self._carry_out(entries[start]["order"]))
+            await self._restore(entries, start)
+            working = asyncio.ensure_future(self._execute(entries[start]["order"]))
             saving, reporting = asyncio.ensure_future(self._keep_saving()), asyncio.ensure_future(self._report(send))
             try:
                 done, _ = await asyncio.wait([working, saving, reporting], return_when=asyncio.FIRST_COMPLETED)
@@ -70,11 +70,11 @@ class WorkerAttempt:
         finally:
             await asyncio.gather(*map(run.pool.release, run.pool.owners))
 
-    async def _take_up(self, entries: list[Entry], start: int) -> None:
+    async def _restore(self, entries: list[Entry], start: int) -> None:
         run = self._run
         self._rows = protocol.store_rows(run.journal, run.id, (row for entry in entries for row in entry["rows"]))
-        run.news += [news for entry in entries[start + 1 :] for news in entry["news"]]
-        self._news = len(run.news)
+        run.outbox += [event for entry in entries[start + 1 :] for event in entry["news"]]
+        self._outbox = len(run.outbox)
         run.received.update(protocol.notes_received(entries[start + 1 :]))
         run.steer(run.steering)
         saved = [entry["worktrees"] for entry in entries if "worktrees" in entry]
@@ -82,9 +82,9 @@ class WorkerAttempt:
             await run.pool.rebase(await run.pool.claim(owner, base), base, files)
         if run.task:
             how = "continues" if len(entries) > start + 1 else "is"
-            run.tell(ev.Notice(f"{run.task} {how} on worker {self._name}.", task=run.task))
+            run.queue_event(ev.Notice(f"{run.task} {how} on worker {self._name}.", task=run.task))
 
-    async def _carry_out(self, order: dict[str, Any]) -> dict[str, Any]:
+    async def _execute(self, order: dict[str, Any]) -> dict[str, Any]:
         run = self._run
         try:
             async with run.cleanup:
@@ -112,16 +112,16 @@ class WorkerAttempt:
         while True:
             run.urgent.clear()
             batch, size, end = [], 0, run.delivered
-            while end < len(run.news) and size < BATCH:
-                # Text that is too much for one report reaches the journal through the logbook, or not at all.
-                if len(line := json.dumps(run.news[end])) < 4 * BATCH:
-                    batch.append(run.news[end])
+            while end < len(run.outbox) and size < BATCH:
+                # Text that is too much for one report reaches the journal through a checkpoint, or not at all.
+                if len(line := json.dumps(run.outbox[end])) < 4 * BATCH:
+                    batch.append(run.outbox[end])
                     size += len(line)
                 end += 1
             if reply := await send({"news": batch, "read": run.read}):
                 run.delivered, answered = end, time.monotonic()
                 run.steer(protocol.Steering(**reply))
-            run.in_touch = time.monotonic() - answered < ABSENCE
+            run.connected = time.monotonic() - answered < DISCONNECTED_AFTER
             await asyncio.sleep(0.1 if reply else 1)
             with suppress(TimeoutError):
                 async with asyncio.timeout(0.2 if batch else 0.5):
@@ -132,28 +132,28 @@ class WorkerAttempt:
             await asyncio.sleep(CHECKPOINT)
             if self._run.task and self._run.progress != self._progress:
                 with suppress(Unreachable):
-                    await self._save(at_work=True)
+                    await self._save(running=True)
 
-    async def _save(self, ending: dict[str, Any] | None = None, *, at_work: bool = False) -> None:
+    async def _save(self, ending: dict[str, Any] | None = None, *, running: bool = False) -> None:
         run, progress = self._run, self._run.progress
         rows, notes = protocol.rows_of(run, run.state.tasks, self._rows), dict(run.received)
-        news, events = run.news[self._news :], [(event.kind, vars(event)) for event in run.own[self._events :]]
+        outbox, events = run.outbox[self._outbox :], [(event.kind, vars(event)) for event in run.own[self._events :]]
         done = (ending or {}).get("done")
-        handed_in = {f"{run.id}/{run.task}": done["commit"]} if isinstance(done, dict) else {}
+        committed = {f"{run.id}/{run.task}": done["commit"]} if isinstance(done, dict) else {}
         trees = {
-            owner: (run.pool.base(checkout), handed_in.get(owner) or await snapshot(run.repo, checkout))
+            owner: (run.pool.base(checkout), committed.get(owner) or await snapshot(run.repo, checkout))
             for owner, checkout in list(run.pool.ready.items())
         }
-        if at_work and run.progress != progress:
+        if running and run.progress != progress:
             return  # The files may be ahead of the conversation, and the next worker would do that step twice.
-        entry: Entry = {"news": news, "rows": rows, "events": events, "worktrees": trees, "notes": notes}
+        entry: Entry = {"news": outbox, "rows": rows, "events": events, "worktrees": trees, "notes": notes}
         named = re.findall(r'(?<!\\)"([0-9a-f]{40}|[0-9a-f]{64})"', json.dumps([events, trees, ending]))
-        commit = await self._book.write(self._tip, entry | ({"ending": ending} if ending else {}), named)
+        commit = await self._checkpoints.write(self._tip, entry | ({"ending": ending} if ending else {}), named)
 
         async def publish() -> None:
-            await self._book.push(self._log, commit, self._tip)
+            await self._checkpoints.push(self._log, commit, self._tip)
             self._tip, self._progress = commit, progress
-            self._news, self._events = self._news + len(news), self._events + len(events)
+            self._outbox, self._events = self._outbox + len(outbox), self._events + len(events)
             self._rows |= {session: place + 1 for session, _, _, place, _ in rows}
 
         # A push that is under way cannot be taken back, so what it adds must be known afterwards.

@@ -18,14 +18,14 @@ from crew.workspace.git.command import Git, threaded
 from crew.workspace.git.repo import Repo, open_repo
 from crew.workspace.worktrees.pool import Pool
 
-FORMAT = 1
+FORMAT = 2
 IDLE = 3600
 """Seconds after which a run's files go, since nobody tells a worker that a run is over."""
 
 
-class Visit(NamedTuple):
+class RunFiles(NamedTuple):
     repo: Repo
-    book: Checkpoints
+    checkpoints: Checkpoints
     folder: Path
 
 
@@ -40,10 +40,10 @@ class CloneCache:
                 break
             self._lock.close()
         self._clones: dict[str, Repo] = {}
-        self._visits: dict[str, Visit] = {}
-        self._at_work: Counter[str] = Counter()
-        self._left: dict[str, float] = {}
-        self._arriving = asyncio.Lock()
+        self._files: dict[str, RunFiles] = {}
+        self._users: Counter[str] = Counter()
+        self._last_used: dict[str, float] = {}
+        self._fetching = asyncio.Lock()
         for folder in self.folder.glob("runs/*"):
             _remove(folder)
 
@@ -51,38 +51,38 @@ class CloneCache:
         await Checkpoints(await self._clone("sha1"), self._remote, "none").refs()
 
     @asynccontextmanager
-    async def visit(self, run: str, order: str) -> AsyncIterator[Visit]:
-        """A run's cargo is fetched once, and not by each of the tasks that start together."""
-        self._at_work[run] += 1
+    async def files_for(self, run: str, order: str) -> AsyncIterator[RunFiles]:
+        """A run's inputs are fetched once, and not by each of the tasks that start together."""
+        self._users[run] += 1
         try:
-            async with self._arriving:
-                if run not in self._visits:
+            async with self._fetching:
+                if run not in self._files:
                     await self._forget_idle()
                     repo = await self._clone("sha1" if len(order) == 40 else "sha256")
-                    visit = Visit(repo, Checkpoints(repo, self._remote, run), self.folder / "runs" / log_name(run))
-                    await run_inputs.receive(*visit)
-                    self._visits[run] = visit
-            yield self._visits[run]
+                    files = RunFiles(repo, Checkpoints(repo, self._remote, run), self.folder / "runs" / log_name(run))
+                    await run_inputs.receive(*files)
+                    self._files[run] = files
+            yield self._files[run]
         finally:
-            self._at_work[run] -= 1
-            self._left[run] = time.monotonic()
+            self._users[run] -= 1
+            self._last_used[run] = time.monotonic()
 
     async def _forget_idle(self) -> None:
-        for run in list(self._visits):
-            if not self._at_work[run] and time.monotonic() - self._left[run] > IDLE:
-                visit = self._visits.pop(run)
-                await visit.repo.drop(run)
-                await asyncio.to_thread(_remove, visit.folder)
+        for run in list(self._files):
+            if not self._users[run] and time.monotonic() - self._last_used[run] > IDLE:
+                files = self._files.pop(run)
+                await files.repo.drop(run)
+                await asyncio.to_thread(_remove, files.folder)
 
     async def _clone(self, hashing: str) -> Repo:
-        """It has objects and no files. What an earlier process left in it is let go."""
+        """It has objects and no files. What an earlier process left in it is released."""
         if hashing not in self._clones:
             (root := self.folder / hashing).mkdir(exist_ok=True)
             await threaded(Git(root))("init", "-q", f"--object-format={hashing}")
             repo = await open_repo(root.resolve())
             assert repo
             pool = Pool(repo)
-            for owner in pool.held("shift"):
+            for owner in pool.held("attempt"):
                 await pool.release(owner)
             await repo.drop("*/remote/*")
             self._clones[hashing] = repo

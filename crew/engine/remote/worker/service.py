@@ -1,4 +1,4 @@
-"""The process behind `crew worker`: a cached clone, and a shift for each order that Temporal hands it."""
+"""The process behind `crew worker`: a cached clone, and an attempt for each order that Temporal hands it."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ from crew.engine.remote import protocol, run_inputs, temporal, tool_proxy
 from crew.engine.remote.checkpoints import Unreachable
 from crew.engine.remote.temporal import Cluster, JobRef, JobWorkflow
 from crew.engine.remote.worker.attempt import WorkerAttempt, state_in
-from crew.engine.remote.worker.clone_cache import CloneCache, Visit
+from crew.engine.remote.worker.clone_cache import CloneCache, RunFiles
 from crew.engine.remote.worker.worker_run import WorkerRun
 from crew.errors import CrewError, Refused
 from crew.journal.display import plural
@@ -47,45 +47,45 @@ class WorkerService:
     ) -> None:
         self._tools = tools
         self._config, self._client, self._slots, self._name, self._say = config, client, slots, name, say
-        self.depot = CloneCache(str(config.settings.workers.git_remote))
+        self.clones = CloneCache(str(config.settings.workers.git_remote))
         self._exclusive = asyncio.Lock()
 
-    async def handle(self, ticket: JobRef) -> None:
+    async def handle(self, job_ref: JobRef) -> None:
         """What this raises enters Temporal's history, so it is one masked line."""
-        if ticket.kind == "roll-call":
+        if job_ref.kind == "ping":
             return
-        beating = asyncio.ensure_future(_beat())
+        beating = asyncio.ensure_future(_heartbeat())
         try:
-            async with self.depot.visit(ticket.run, ticket.order) as visit:
-                await self._shift(ticket, visit)
+            async with self.clones.files_for(job_ref.run, job_ref.order) as files:
+                await self._attempt(job_ref, files)
         except Exception as error:
-            self._say(f"[{ticket.run}] {mask(str(error) if isinstance(error, CrewError) else traceback.format_exc())}")
+            self._say(f"[{job_ref.run}] {mask(str(error) if isinstance(error, CrewError) else traceback.format_exc())}")
             raise ApplicationError(headline(mask(f"On worker {self._name}: {error}"), 500)) from None
         finally:
             await cancel([beating])
 
-    async def _shift(self, ticket: JobRef, visit: Visit) -> None:
-        repo, book, folder = visit
-        commits, entries = await book.fetch(ticket.log)
+    async def _attempt(self, job_ref: JobRef, files: RunFiles) -> None:
+        repo, checkpoints, folder = files
+        commits, entries = await checkpoints.fetch(job_ref.log)
         tip = commits[-1]
         start = max(number for number, entry in enumerate(entries) if "order" in entry)
         later = len(entries) - 1 - start
-        if "ending" in entries[-1] or commits[start] != ticket.order:
+        if "ending" in entries[-1] or commits[start] != job_ref.order:
             return  # It is finished already, or a newer order has replaced it.
         order = entries[start]["order"]
         config = protocol.config_under(order, replace(self._config, root=run_inputs.project_in(folder)), self._slots)
-        if activity.info().attempt > 1 or tip != ticket.order:  # Whoever had it can add nothing after this.
-            previous, tip = tip, await book.write(tip, {"news": [], "rows": []}, [])
-            await book.push(ticket.log, tip, previous)
+        if activity.info().attempt > 1 or tip != job_ref.order:  # Whoever had it can add nothing after this.
+            previous, tip = tip, await checkpoints.write(tip, {"news": [], "rows": []}, [])
+            await checkpoints.push(job_ref.log, tip, previous)
             later += 1
         task = order["attempt"]["job"]["task"] if "attempt" in order else ""
-        title = f"[{ticket.run}] {task or order['check'][2] + ' checks'}"
+        title = f"[{job_ref.run}] {task or order['check'][2] + ' checks'}"
         self._say(f"{title}: {'taken over' if later else 'begun'}")
-        send = self._line({"task": task, "log": ticket.log, "order": ticket.order, "rank": later})
+        send = self._sender({"task": task, "log": job_ref.log, "order": job_ref.order, "rank": later})
         tools = [*self._tools, *tool_proxy.proxies(send)]
-        run = WorkerRun(folder, order, state_in(ticket.run, entries, order), config, repo, tools, self._exclusive)
+        run = WorkerRun(folder, order, state_in(job_ref.run, entries, order), config, repo, tools, self._exclusive)
         try:
-            ending = await WorkerAttempt(run, book, ticket.log, tip, self._name).work(entries, start, send)
+            ending = await WorkerAttempt(run, checkpoints, job_ref.log, tip, self._name).work(entries, start, send)
         except asyncio.CancelledError:
             self._say(f"{title}: given up")
             raise
@@ -93,21 +93,21 @@ class WorkerService:
             run.journal.db.close()
         self._say(f"{title}: {_ended(ending)}")
 
-    def _line(self, sender: dict[str, Any]) -> tool_proxy.Send:
-        """To the coordinator. A shift's `rank` is where it began in the logbook, so a later one has a higher."""
-        errand = self._client.get_workflow_handle(str(activity.info().workflow_id))
+    def _sender(self, sender: dict[str, Any]) -> tool_proxy.Send:
+        """To the coordinator. An attempt's `rank` is the checkpoint at which it began, so a later one has a higher."""
+        handle = self._client.get_workflow_handle(str(activity.info().workflow_id))
 
         async def send(message: dict[str, Any]) -> dict[str, Any] | None:
             with suppress(RPCError, WorkflowQueryFailedError, WorkflowQueryRejectedError, TimeoutError):
                 # Not `wait_for`: in Python 3.11 it swallows a cancellation that comes together with the answer.
                 async with asyncio.timeout(5):
-                    return dict(json.loads(await errand.query(JobWorkflow.report, json.dumps(sender | message))))
+                    return dict(json.loads(await handle.query(JobWorkflow.report, json.dumps(sender | message))))
             return None
 
         return send
 
 
-async def _beat() -> None:
+async def _heartbeat() -> None:
     while True:
         activity.heartbeat()
         await asyncio.sleep(0.5)
@@ -120,7 +120,7 @@ def _ended(ending: dict[str, Any]) -> str:
 async def serve(
     config: Config, slots: int, name: str | None, say: Callable[[str], None], tools: Sequence[Tool]
 ) -> None:
-    """Work until a signal comes. Tasks in hand are saved then, for another worker to carry on."""
+    """Work until a signal comes. Running tasks are saved then, for another worker to carry on."""
     settings, name = config.settings.workers, name or f"{socket.gethostname()}:{os.getpid()}"
     if config.settings.permissions.shell == "auto" and not sandbox.available():
         raise Refused(
@@ -130,9 +130,9 @@ async def serve(
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
     cluster = Cluster(settings)
     client = await cluster.connect()
-    station = WorkerService(config, client, slots, name, say, tools)
+    service = WorkerService(config, client, slots, name, say, tools)
     try:
-        await station.depot.check_remote()
+        await service.clones.check_remote()
     except Unreachable as error:
         raise Refused(str(error)) from None
     with suppress(Refused):  # The coordinator may name the model.
@@ -145,8 +145,8 @@ async def serve(
         for kind in get_args(temporal.Kind):
 
             @activity.defn(name=kind)
-            async def handle(ticket: JobRef) -> None:
-                await station.handle(ticket)
+            async def handle(job_ref: JobRef) -> None:
+                await service.handle(job_ref)
 
             worker = Worker(
                 client,
@@ -155,7 +155,7 @@ async def serve(
                 identity=name,
                 build_id="crew",
                 max_concurrent_activities=slots,
-                # Work that goes to a poll of a worker that is cut off waits out a whole silence.
+                # Work that goes to a poll of a worker that is cut off waits for the heartbeat timeout.
                 max_concurrent_activity_task_polls=1,
                 max_heartbeat_throttle_interval=timedelta(seconds=1),
             )

@@ -12,7 +12,7 @@ from typing import Any
 
 from crew.config.load import Config
 from crew.engine.executor import LocalExecutor
-from crew.engine.remote.protocol import JOIN, News, Steering, is_news, presentable
+from crew.engine.remote.protocol import JOIN, RemoteEvent, Steering, is_forwarded, redacted
 from crew.engine.run import Run
 from crew.errors import Stop
 from crew.journal import events as ev
@@ -31,7 +31,7 @@ class ShareSpent(Stop):
 
 
 class MemoryJournal(Journal):
-    """A journal in memory. What must last goes to the logbook."""
+    """A journal in memory. What must last goes to the checkpoints."""
 
     def __init__(self, folder: Path, run: str) -> None:
         self.folder = folder
@@ -44,22 +44,22 @@ class MemoryJournal(Journal):
 
 
 class Claims(Pool):
-    """The worker's pool, as one shift uses it. Its claims are apart from any other's, even for the same task."""
+    """The worker's pool, as one attempt uses it. Its claims are apart from any other's, even for the same task."""
 
-    def __init__(self, repo: Repo, shift: str) -> None:
+    def __init__(self, repo: Repo, attempt_id: str) -> None:
         super().__init__(repo)
-        self._shift = shift
+        self._attempt_id = attempt_id
         self.owners: set[str] = set()
         self.ready: dict[str, Checkout] = {}
 
     async def claim(self, owner: str, commit: str) -> Checkout:
         self.owners.add(owner)
-        self.ready[owner] = await super().claim(f"shift/{self._shift}/{owner}", commit)
+        self.ready[owner] = await super().claim(f"attempt/{self._attempt_id}/{owner}", commit)
         return self.ready[owner]
 
     async def release(self, owner: str, *, save: bool = False) -> str | None:
         self.ready.pop(owner, None)
-        return await super().release(f"shift/{self._shift}/{owner}")
+        return await super().release(f"attempt/{self._attempt_id}/{owner}")
 
 
 class WorkerRun(Run):
@@ -80,13 +80,13 @@ class WorkerRun(Run):
         )
         task: str = order["attempt"]["job"]["task"] if "attempt" in order else ""
         self.steering = Steering(**order["steering"])
-        self.task, self.shift = task, secrets.token_hex(6)
-        self.pool = Claims(repo, self.shift)
-        self.in_touch = True
-        self.news: list[News] = []
-        """That of the order's earlier shifts too, which the coordinator may have missed."""
+        self.task, self.attempt_id = task, secrets.token_hex(6)
+        self.pool = Claims(repo, self.attempt_id)
+        self.connected = True
+        self.outbox: list[RemoteEvent] = []
+        """That of the order's earlier attempts too, which the coordinator may have missed."""
         self.delivered = 0
-        """How much of `news` the coordinator has."""
+        """How much of `outbox` the coordinator has."""
         self.own: list[ev.Event] = []
         """What the next worker needs to know."""
         self.received: Counter[str] = Counter()
@@ -111,8 +111,8 @@ class WorkerRun(Run):
             if (working := self.working.get(task)) and not getattr(working, "cancelling", int)():
                 working.cancel()
 
-    def tell(self, event: ev.Event) -> None:
-        self.news.append((self.shift, len(self.news) + 1, event.kind, presentable(vars(event))))
+    def queue_event(self, event: ev.Event) -> None:
+        self.outbox.append((self.attempt_id, len(self.outbox) + 1, event.kind, redacted(vars(event))))
         if not event.detail:
             self.urgent.set()
 
@@ -120,11 +120,15 @@ class WorkerRun(Run):
         return super().add_task(key, f"{self.task}{JOIN}{name}", *args, **options)
 
     def guard(self) -> None:
-        unheard, share = Usage(), self.steering
-        for *_, kind, fields in self.news[self.delivered :]:
+        unreported, share = Usage(), self.steering
+        for *_, kind, fields in self.outbox[self.delivered :]:
             if kind == ev.Spent.kind:
-                unheard.add(ev.Spent(**fields))
-        if share.halt or unheard.tokens >= share.tokens or (unheard.priced and unheard.billed_usd >= share.usd):
+                unreported.add(ev.Spent(**fields))
+        if (
+            share.halt
+            or unreported.tokens >= share.tokens
+            or (unreported.priced and unreported.billed_usd >= share.usd)
+        ):
             raise ShareSpent(share.halt or "Its share of the budget is used up.")
 
     @property
@@ -133,11 +137,11 @@ class WorkerRun(Run):
 
     @property
     def attended(self) -> bool:
-        return self.in_touch and self.steering.attended
+        return self.connected and self.steering.attended
 
     def _note(self, event: ev.Event) -> None:
         self.progress += not isinstance(event, ev.Said)
         if not event.detail:
             self.own.append(event)
-        if is_news(event):
-            self.tell(event)
+        if is_forwarded(event):
+            self.queue_event(event)

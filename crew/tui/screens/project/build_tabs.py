@@ -10,9 +10,9 @@ from crew.tui.screens.project.rows import WHOLE, Row, TabData, Trigger, markdown
 from crew.tui.transcript.entries import Log, note, rule
 from crew.workflows.project import docs, review
 from crew.workflows.project.schemas import Step
-from crew.workflows.project.state import AT_WORK, Phase, Project
+from crew.workflows.project.state import RUNNING, Phase, Project
 
-MARKS = {"stuck": "waiting"} | dict.fromkeys(AT_WORK, "running")
+MARKS = {"stuck": "waiting"} | dict.fromkeys(RUNNING, "running")
 RUN_APP = Trigger("Run app", "app-start", then="App")
 
 
@@ -23,7 +23,7 @@ def _buttons(data: TabData, phase: Phase) -> list[Trigger]:
     if project.stage == "plan":
         return [APPROVE_PLAN, switch] * (project.unanswered("cto") is None)
     skip, rerun = Trigger("Skip", "skip-phase", on), Trigger("Rebuild", "rerun-phase", on)
-    if phase.status in AT_WORK and data.view.run.status == "running":
+    if phase.status in RUNNING and data.view.run.status == "running":
         return [Trigger("Watch the agents", ":watch"), Trigger("Pause", "pause"), Trigger("Stop", "stop")]
     return {
         "pending": [*[Trigger("Start", "start-phase", on)] * (phase is project.current), switch, skip],

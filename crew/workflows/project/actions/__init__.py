@@ -28,5 +28,5 @@ def parse(name: str, given: Any) -> Payload:
 
 
 def perform(store: Store, name: str, given: Any = None, *, confirmed: bool = False) -> Done:
-    """Do it, or raise Refused with nothing changed. What it leaves to be done needs a driver: see `client.needed`."""
+    """Do it, or raise Refused with nothing changed. Work that it leaves needs a driver: see `lifecycle.needed`."""
     return ACTIONS[find(name)].do(store, parse(name, given), confirmed)

@@ -62,7 +62,7 @@ Function = Callable[..., str | Done]
 
 
 @dataclass(frozen=True)
-class Action:
+class ProjectAction:
     name: str
     help: str
     keys: dict[str, bool]
@@ -93,7 +93,7 @@ class Action:
         return Done(done) if isinstance(done, str) else done
 
 
-ACTIONS: dict[str, Action] = {}
+ACTIONS: dict[str, ProjectAction] = {}
 
 
 def action(*, slow: bool = False, aside: bool = False) -> Callable[[Function], Function]:
@@ -101,7 +101,7 @@ def action(*, slow: bool = False, aside: bool = False) -> Callable[[Function], F
         _, *parameters = inspect.signature(function).parameters.values()
         keys = {parameter.name: parameter.default is parameter.empty for parameter in parameters}
         name = function.__name__.replace("_", "-")
-        ACTIONS[name] = Action(name, " ".join((function.__doc__ or "").split()), keys, function, slow, aside)
+        ACTIONS[name] = ProjectAction(name, " ".join((function.__doc__ or "").split()), keys, function, slow, aside)
         return function
 
     return register

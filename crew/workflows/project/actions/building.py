@@ -6,7 +6,7 @@ from dataclasses import asdict
 from crew.errors import Refused, suggest
 from crew.workflows.project import approvals, review
 from crew.workflows.project.actions.base import Act, Done, action
-from crew.workflows.project.state import AT_WORK, CUSTOMER, Escalation, Message, Phase, Project
+from crew.workflows.project.state import CUSTOMER, RUNNING, BoardMessage, Escalation, Phase, Project
 
 
 def _phase(project: Project, name: str) -> Phase:
@@ -17,14 +17,14 @@ def _phase(project: Project, name: str) -> Phase:
     raise Refused("Every phase is built. Name one as 'phase'.")
 
 
-def _at_rest(act: Act, *phases: Phase) -> None:
+def _require_idle(act: Act, *phases: Phase) -> None:
     project = act.project
     if project.rollback:
-        raise Refused("A rollback is under way. Wait for it, or if nothing is at work, `resume`.")
+        raise Refused("A rollback is under way. Wait for it, or if nothing is running, `resume`.")
     for phase in phases:
         if phase.status == "landing":
             raise Refused(f"{project.name(phase)} is going into your folder. Wait for that, or `resume` it.")
-        if phase.status in AT_WORK and act.store.journal.is_live(act.store.run):
+        if phase.status in RUNNING and act.store.journal.is_live(act.store.run):
             raise Refused(f"{project.name(phase)} is being built. First `stop` it, or `pause` and wait.")
 
 
@@ -54,7 +54,7 @@ def start_phase(act: Act, phase: str = "") -> str:
 
 
 def _again(act: Act, phase: Phase, *, qa_only: bool) -> str:
-    _at_rest(act, phase)
+    _require_idle(act, phase)
     act.project.restart(phase, ordered=True, qa_only=qa_only)
     act.project.paused = False
     act.project.log(text := f"{act.project.name(phase)} {'goes to QA again' if qa_only else 'is built again'}.")
@@ -68,7 +68,7 @@ def rerun_phase(act: Act, phase: str = "") -> str:
     if found.status == "pending":
         return str(start_phase(act, phase))
     if found.status not in ("done", "skipped"):
-        _at_rest(act, found)
+        _require_idle(act, found)
         act.confirm(f"Start {act.project.name(found).lower()} over, without the work done on it so far?")
     return _again(act, found, qa_only=False)
 
@@ -93,7 +93,7 @@ def skip_phase(act: Act, phase: str = "") -> str:
     project, found = act.project, _phase(act.project, phase)
     if found.status == "done":
         raise Refused(f"{project.name(found)} is built. To take it out, use `rollback-phase`.")
-    _at_rest(act, found)
+    _require_idle(act, found)
     project.restart(found)
     found.status = "done" if project.landed(found) else "skipped"
     project.log(text := f"{project.name(found)} is skipped.")
@@ -106,8 +106,8 @@ def rollback_phase(act: Act, phase: str) -> str:
     project, found = act.project, _phase(act.project, phase)
     if not project.landed(found):
         raise Refused(f"{project.name(found)} is not in your files, so there is nothing to roll back.")
-    _at_rest(act, *project.phases)
-    begun = [other.id for other in project.phases if other.status in (*AT_WORK, "stuck")]
+    _require_idle(act, *project.phases)
+    begun = [other.id for other in project.phases if other.status in (*RUNNING, "stuck")]
     names = dict.fromkeys([*(landing.phase for landing in project.since(found)), *begun])
     act.confirm(f"Roll back {', '.join(names)}? Your own edits stay, and git keeps what is discarded.")
     project.rollback = found.id
@@ -136,7 +136,7 @@ def resolve(act: Act, option: str, id: str = "", text: str = "") -> str:
     if option not in item.options:
         raise Refused(f"'{option}' is no option for {item.id}. {suggest(option, item.options)}")
     if text:
-        project.post(Message(key=f"{CUSTOMER}/{project.count('message')}", sender=CUSTOMER, to="all", text=text))
+        project.post(BoardMessage(key=f"{CUSTOMER}/{project.count('message')}", sender=CUSTOMER, to="all", text=text))
     project.paused = option == "pause"
     project.log(f"You chose to {option} for {project.name(project.phase(item.phase)).lower()}.")
     if option != "pause":

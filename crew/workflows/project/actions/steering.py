@@ -17,7 +17,7 @@ def pause(act: Act) -> str:
     """Let working agents finish their steps, and start no more."""
     act.project.paused = True
     act.project.log("You paused the project.")
-    return "Paused. Agents that are at work finish their steps."
+    return "Paused. Agents that are running finish their steps."
 
 
 @action(slow=True, aside=True)

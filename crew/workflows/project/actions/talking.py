@@ -4,7 +4,7 @@ from crew.errors import Refused, suggest
 from crew.journal.store import Control
 from crew.workflows.project import approvals, docs, planning, roles
 from crew.workflows.project.actions.base import Act, action
-from crew.workflows.project.state import CUSTOMER, Line, Message, Order, Project
+from crew.workflows.project.state import CUSTOMER, BoardMessage, Line, Order, Project
 
 TO_CEO, TO_CTO = "Sent to the CEO.", "Sent to the CTO."
 
@@ -46,7 +46,7 @@ def finalize_spec(act: Act) -> str:
 def spec_written(act: Act, text: str = "") -> str:
     """Use .crew/project/spec.md as you wrote it, or make `text` the specification."""
     approvals.at_stage(act.project, "interview", "spec")
-    approvals.at_rest(act.project, "ceo")
+    approvals.require_idle(act.project, "ceo")
     texts = {docs.SPEC: text} if text else {}
     diff = docs.diff(act.store.root, texts) if docs.read(act.store.root, docs.SPEC) else ""
     docs.write(act.store.root, texts)
@@ -157,5 +157,5 @@ def send_message(act: Act, text: str, to: str = "all") -> str:
         return _tell_ceo(project, text) if to == "ceo" else str(cto_chat(act, text))
     if to not in (known := ["all", "qa", *project.team]):
         raise Refused(f"Nobody on the team is called '{to}'. {suggest(to, known)}")
-    project.post(Message(key=f"{CUSTOMER}/{project.count('message')}", sender=CUSTOMER, to=to, text=text))
+    project.post(BoardMessage(key=f"{CUSTOMER}/{project.count('message')}", sender=CUSTOMER, to=to, text=text))
     return f"Posted to {to}."
