@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from crew.config import documents
 from crew.config.definitions.skills import Skill, Skills
@@ -145,15 +145,6 @@ def read_servers(root: Path, settings: Settings, skills: Skills, trusts: Callabl
         elif not spec.disabled:
             servers.warnings.append(f"mcp.{written} is left out: give it a `command` or a `url`.")
     return servers
-
-
-class _HasServers(Protocol):
-    @property
-    def servers(self) -> McpServers: ...
-
-
-def load_servers(config: _HasServers) -> McpServers:
-    return config.servers
 
 
 def expanded(spec: McpServer, own: Mapping[str, str]) -> McpServer:

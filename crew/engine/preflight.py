@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Iterable
 
 from crew.config.definitions.plans import Task
-from crew.config.definitions.skills import load_skills
-from crew.config.mcp_servers import load_servers
 from crew.engine.agents import attachments
 from crew.engine.run import NEEDS_GIT, Run
 from crew.errors import Refused, Stop
@@ -25,7 +23,7 @@ async def preflight(run: Run, roles: Iterable[Task], *, writes: bool, only_tasks
     wanted = dict.fromkeys((role.agent, tuple(role.model), role.category) for role in roles if not away)
     chains = [router.chain(config, config.agent(name), model=model, category=kind) for name, model, kind in wanted]
     explicit_budget = "usd" in run.request.settings.get("budget", {})
-    warnings = [*config.warnings, *load_skills(config).broken.values(), *load_servers(config).warnings]
+    warnings = [*config.warnings, *config.skills.broken.values(), *config.servers.warnings]
     for chain in chains:
         warnings += router.preflight(config, chain, explicit_budget=explicit_budget)
     # `Run.guard` knows of no billed route until one has been paid.

@@ -7,6 +7,7 @@ import pytest
 from crew.demo.script import Reply, call, cast, steps
 from crew.journal import sessions
 from crew.journal.store import Journal
+from tests.support.pictures import PNG
 from tests.support.plans import Hold, write, writer
 from tests.support.providers import hosted, settings_for
 from tests.support.scratch import commit, git
@@ -193,3 +194,13 @@ def test_a_provider_cli_loops_with_background_work_and_finish(crew, repo, model,
     configure(**settings_for("claude", server), agents={"cadet": {"model": "local/m"}})
     result = loop(crew, "Get it written.", "--check", "test -e a.txt")
     assert (result.code, result.json["answer"], result.json["files"]) == (0, "All is well.", ["a.txt"]), result
+
+
+@slow
+def test_attachments_go_to_spotter_and_its_words_to_the_lead(crew, model, tmp_path):
+    (tmp_path / "shot.png").write_bytes(PNG)
+    server = model(cast({"@spotter": "A red button.", "": [write("a.txt"), FINISH]}))
+    result = crew("run", "/loop Build it --until 'cat a.txt'", "--attach", tmp_path / "shot.png", "--allow-shell")
+    assert result.code == 0, result
+    assert {request.agent for request in server.requests if request.images} == {"spotter"}
+    assert "A red button." in openings(server)[0].prompt

@@ -163,3 +163,13 @@ def test_plan_writes_a_file_that_team_run_runs(crew, repo, model, tmp_path):
     assert git(repo, "status", "--short") == ""
     result = crew("team", "run", tmp_path / "plan.yaml", "--json")
     assert (statuses(result.json), result.json["verified"]) == ({"a": "done"}, True), result
+
+
+@pytest.mark.slow
+def test_sage_reviews_a_run_that_is_resumed_after_a_failure(crew, model):
+    cadet = {"does": Reply("No.", status=400)}
+    server = model(crew_of(**{"@cadet": lambda request: "Done." if request.results else cadet["does"]}))
+    assert crew("run", "ulw: add a", "--allow-shell").code == 1
+    cadet["does"] = write("a.txt")
+    assert crew("resume", "--json").json["verified"]
+    assert sum(request.agent == "sage" for request in server.requests) == 1

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from crew import paths
 from crew.config import documents, layers
@@ -135,12 +135,3 @@ def read_skills(root: Path, settings: Settings) -> Skills:
         else:
             skills.active[name] = skill
     return skills
-
-
-class _HasSkills(Protocol):
-    @property
-    def skills(self) -> Skills: ...
-
-
-def load_skills(config: _HasSkills) -> Skills:
-    return config.skills

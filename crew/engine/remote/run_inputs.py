@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from crew.config.definitions.skills import load_skills
-from crew.config.mcp_servers import load_servers
 from crew.engine.remote.checkpoints import Checkpoints
 from crew.engine.run import Run
 from crew.text import listed
@@ -21,7 +19,7 @@ def project_in(folder: Path) -> Path:
 async def send(run: Run, checkpoints: Checkpoints, commit: str) -> None:
     copies = [Path(copy) for copy in run.state.attached.files] if run.state.attached else []
     attached = await _tree_of(run.repo, copies) if copies else None
-    skills = (skill for skill in load_skills(run.config).active.values() if skill.layer == "project")
+    skills = (skill for skill in run.config.skills.active.values() if skill.layer == "project")
     folders = [str(skill.file.parent.relative_to(run.config.root)) for skill in skills]
     entry = {"commit": commit, "skills": folders, "attached": attached}
     await checkpoints.push(LOG, await checkpoints.write(None, entry, filter(None, [commit, attached])))
@@ -44,7 +42,7 @@ def left_behind(run: Run) -> list[str]:
         found.append("Submodules are empty on workers. Have `workspace.setup` fetch any that the checks need.")
     if patterns := run.settings.workspace.copy_:
         found.append(f"Workers do not get the files of `workspace.copy`: {listed(patterns)}.")
-    if servers := [name for name, s in load_servers(run.config).by_name.items() if s.tier == "project" and s.on]:
+    if servers := [name for name, s in run.config.servers.by_name.items() if s.tier == "project" and s.on]:
         found.append(f"Workers use their own `mcp` settings, and not the project's servers: {listed(servers)}.")
     return found
 

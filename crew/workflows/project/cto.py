@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from crew.config.definitions.skills import load_skills
 from crew.engine.agents.ask import adviser, ask_agent
 from crew.engine.jobs import Job
 from crew.engine.run import Run
@@ -99,7 +98,7 @@ def _with_own_agents(run: Run, project: Project, change: Change) -> Change:
 
 
 def _skills(run: Run) -> dict[str, str]:
-    offered = {name: skill.description for name, skill in load_skills(run.config).active.items() if skill.offered}
+    offered = {name: skill.description for name, skill in run.config.skills.active.items() if skill.offered}
     return {name: description for name, (_, description) in CATALOG.items()} | offered
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from crew.demo.script import Reply, call, cast
 from crew.journal.store import Control, Journal
-from tests.support import scratch
+from tests.support import project, scratch
 from tests.support.cluster import sender
 from tests.support.plans import Hold, events, plan_file, statuses, task_of, together, write, writer
 from tests.support.providers import hosted
@@ -222,3 +222,14 @@ def test_a_remote_task_and_a_remote_delegate_can_each_be_cancelled_alone(crew, r
     assert statuses(result.json) == {"a": "failed", "boss": "done", "boss+cadet": "failed"}, result
     assert "Cancelled." in result.json["tasks"][1]["result"]
     assert not fleet.refs()
+
+
+@slow
+def test_a_message_that_is_posted_on_a_worker_reaches_the_board(crew, repo, model, fleet):
+    step = [call("post_message", to="all", text="The port is 81."), write("one.txt"), "Made."]
+    script = project.small(project.plan(project.phase("one")), **{"Make one.": step})
+    fleet.start(model(script, project=project.UNATTENDED), "w1")
+    report = project.Customer(crew, repo).run("start", "--brief", "Files.", code=0)
+    assert [message["text"] for message in report["messages"]] == ["The port is 81."] and "one: finished" in fleet.log(
+        "w1"
+    )

@@ -1,6 +1,5 @@
 """Giving the team skills, and running the product."""
 
-from crew.config.definitions.skills import load_skills
 from crew.errors import Refused, suggest
 from crew.workflows.project import app, roles
 from crew.workflows.project.actions.base import Act, Done, action
@@ -37,7 +36,7 @@ def skill_select(act: Act, id: str, agents: list[str] | None = None, value: bool
 
     if not value:
         return str(skill_remove(act, id, agents))
-    agents, skills = _known_agents(act, agents), load_skills(act.store.config())
+    agents, skills = _known_agents(act, agents), act.store.config().skills
     fetch = id in CATALOG and id not in (*skills.active, *skills.off, *skills.broken)
     name, warnings = _install(act, id) if fetch else (skills.get(id).name, [])
     return _give(act, name, agents, warnings)
