@@ -13,9 +13,9 @@ from crew.engine.run import Run
 from crew.engine.verify.checks import LEFT_OUT
 from crew.journal import events as ev
 from crew.text import clip, listed
+from crew.workspace.checkout import Checkout
 from crew.workspace.git.merge import overlay, unresolved
 from crew.workspace.snapshots.snapshot import collect_work
-from crew.workspace.worktrees.checkout import Checkout
 from crew.workspace.worktrees.missing import missed_by
 from crew.workspace.worktrees.toolchains import LOCK_FILES, relock_command
 

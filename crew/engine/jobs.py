@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from crew.config.settings import Check
 from crew.journal.events import TurnEnded
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from crew.journal.state import RunState
 from crew.journal.store import Journal
 from crew.text import mask
 from crew.tools.core.base import Tool
+from crew.workspace.checkout import users_checkout
 from crew.workspace.git.repo import Repo
-from crew.workspace.worktrees.checkout import users_checkout
 from crew.workspace.worktrees.pool import Pool
 
 POLL_SECONDS = 0.1

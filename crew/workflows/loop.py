@@ -29,7 +29,7 @@ from crew.workflows.lead import lead_role
 from crew.workflows.planning import prepare
 from crew.workflows.requests import ULTRAWORK, heading, title
 from crew.workflows.ultrawork import plan_and_build
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 STALL = 3
 NOTE_LIMIT = 12_000

@@ -20,7 +20,7 @@ from crew.engine.verify.review import review_findings
 from crew.errors import Refused
 from crew.text import bullets, sections
 from crew.workflows.lead import lead_role
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 from crew.workspace.worktrees.toolchains import venv_in
 
 RESEARCH = """\

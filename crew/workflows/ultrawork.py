@@ -19,7 +19,7 @@ from crew.text import bullets, clip, sections
 from crew.workflows.lead import lead_job
 from crew.workflows.planning import make_plan, prepare
 from crew.workflows.requests import title
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 REVIEW = """\
 Review the finished work against the request and each requirement. Your folder holds the result. Approve if all are \

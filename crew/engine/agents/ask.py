@@ -10,7 +10,7 @@ from crew.engine.run import Run
 from crew.engine.scheduling.tasks import consult
 from crew.errors import CrewError
 from crew.text import clip
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 
 class NothingSubmitted(CrewError):

@@ -14,7 +14,7 @@ from crew.journal import events as ev
 from crew.journal.display import duration
 from crew.journal.sessions import BACKGROUND
 from crew.text import clip
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 NOTE_LIMIT = 20_000
 STALE_AFTER = 3

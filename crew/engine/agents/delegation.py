@@ -10,8 +10,8 @@ from crew.journal import sessions
 from crew.journal.conversations import Conversation
 from crew.runners.routing.router import chain
 from crew.tools.core.base import Result, ToolError
+from crew.workspace.checkout import Checkout
 from crew.workspace.snapshots.snapshot import snapshot
-from crew.workspace.worktrees.checkout import Checkout
 
 
 def admit(run: Run, parent: Job, count: int = 1) -> None:

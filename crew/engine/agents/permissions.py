@@ -10,9 +10,9 @@ from crew.engine.run import Run
 from crew.engine.run_log import Memo
 from crew.journal.state import RunState
 from crew.text import listed, mask
+from crew.workspace.checkout import Checkout
 from crew.workspace.git import hooks
 from crew.workspace.shell.shell import Shell
-from crew.workspace.worktrees.checkout import Checkout
 
 RECENT_RUNS = 100
 _USES: Memo[int] = Memo("permit")

@@ -21,7 +21,7 @@ from crew.runners.routing.fallback import run_turn
 from crew.runners.routing.router import chain
 from crew.text import mask
 from crew.tools.registry import tools_for
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 
 def routes_for(run: Run, job: Job) -> list[Route]:

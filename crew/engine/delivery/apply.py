@@ -10,10 +10,10 @@ from crew.engine.jobs import MergeRejection
 from crew.engine.run_log import Memo, RunLog
 from crew.journal import events as ev
 from crew.journal.state import RunState
+from crew.workspace.checkout import Checkout
 from crew.workspace.git.merge import merge, overlay
 from crew.workspace.git.repo import Repo
 from crew.workspace.snapshots.snapshot import Moved, snapshot, switch
-from crew.workspace.worktrees.checkout import Checkout
 
 HEARTBEAT = "heartbeat"
 _RECORDING: Memo[str] = Memo("recording")

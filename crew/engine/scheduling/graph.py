@@ -14,7 +14,7 @@ from crew.engine.scheduling.tasks import Goal, RunAttempt, Target, consult, perf
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.text import clip, sections
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 RESULT_LIMIT = 20_000
 

@@ -17,8 +17,8 @@ from crew.engine.verify.accept import Candidate, Reviewer, accept, raise_unless_
 from crew.engine.verify.checks import Checks, configured, warn_of_left_out
 from crew.errors import CrewError, Stop
 from crew.journal import events as ev
+from crew.workspace.checkout import Checkout
 from crew.workspace.snapshots.snapshot import snapshot
-from crew.workspace.worktrees.checkout import Checkout
 
 FIX_CHECKS = (
     "All planned work is merged, but the result fails its checks. Find the cause and fix it. "

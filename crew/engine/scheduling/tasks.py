@@ -15,7 +15,7 @@ from crew.engine.run import Run
 from crew.errors import Stop
 from crew.journal import events as ev
 from crew.text import bullets
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 REPORT_AGAIN = "Then give your whole report again, since it replaces the last one."
 PUT_RIGHT = (

@@ -12,7 +12,7 @@ from crew.engine.verify.review import review_findings, shown_diff
 from crew.errors import CrewError
 from crew.journal.events import Verdict
 from crew.text import bullets, clip, sections
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 UNREVIEWED = "The result has not been approved."
 UNAPPROVED = "Tests were deleted or skipped without Critic's approval."

@@ -10,8 +10,8 @@ from crew.engine.agents.ask import submission
 from crew.engine.jobs import AttemptResult, Job
 from crew.engine.run import Run
 from crew.text import bullets, clip
+from crew.workspace.checkout import Checkout
 from crew.workspace.git.repo import Repo
-from crew.workspace.worktrees.checkout import Checkout
 
 DIFF_LIMIT = 60_000
 IN_WORDS = "If you cannot, reply with the one word APPROVED, or with REJECTED and then your findings."

@@ -88,9 +88,9 @@ def stop(store: Store) -> bool:
 async def _supervise(store: Store) -> None:
     import asyncio
 
+    from crew.workspace.checkout import users_checkout
     from crew.workspace.shell.output import LogFile
     from crew.workspace.shell.shell import Shell
-    from crew.workspace.worktrees.checkout import users_checkout
 
     async def approved(command: str, outside: bool) -> bool:
         return True

@@ -32,7 +32,7 @@ from crew.engine.run_log import Memo
 from crew.errors import CrewError, Stop
 from crew.journal import events as ev
 from crew.text import mask
-from crew.workspace.worktrees.checkout import Checkout
+from crew.workspace.checkout import Checkout
 
 QUIET = 3
 """Seconds without a word from any worker, after which crew asks whether there is one."""

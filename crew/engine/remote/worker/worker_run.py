@@ -21,8 +21,8 @@ from crew.journal.migrations import MIGRATIONS
 from crew.journal.state import RunState, TaskState, Usage
 from crew.journal.store import Journal
 from crew.tools.core.base import Tool
+from crew.workspace.checkout import Checkout
 from crew.workspace.git.repo import Repo
-from crew.workspace.worktrees.checkout import Checkout
 from crew.workspace.worktrees.pool import Pool
 
 
