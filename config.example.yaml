@@ -52,7 +52,7 @@ lsp:
 
 # The rest are the defaults.
 disabled_tools: []
-max_parallel: 8                        # agents at work
+max_parallel: 8                        # agents running at once
 max_attempts: 3                        # tries for a task to pass its checks
 permissions:
   shell: auto                          # auto (sandbox, else ask), ask, allow (no sandbox, no asking), deny

@@ -12,7 +12,7 @@ class Request:
     """A name in `WORKFLOWS`."""
     prompt: str = ""
     params: dict[str, Any] = field(default_factory=dict)
-    """What only thrunningflow understands."""
+    """What only that workflow understands."""
     folder: str = ""
     """Where the user stood, relative to the project's root."""
     settings: dict[str, Any] = field(default_factory=dict)

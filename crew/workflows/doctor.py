@@ -1,4 +1,4 @@
-"""Whrunnings on this machine, and how to fix what does not. No model is asked anything."""
+"""What works on this machine, and how to fix what does not. No model is asked anything."""
 
 import asyncio
 import re

@@ -34,7 +34,7 @@ from crew.workspace.checkout import Checkout
 STALL = 3
 NOTE_LIMIT = 12_000
 ROUND = """\
-This is round {} of a loop thrunnings on the goal below until it is met. Each round is a fresh conversation, in a copy \
+This is round {} of a loop that works on the goal below until it is met. Each round is a fresh conversation, in a copy \
 of the project that holds all that earlier rounds did. crew commits your work and runs the checks when you end.
 
 Get as far as you can. Trust the files and the check output over the note. If an approach failed before, try another. \

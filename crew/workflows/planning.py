@@ -41,7 +41,7 @@ result wrong or unproven."""
 REVISE = "The plan is not accepted yet. Deal with each point, then hand in the whole plan again with `submit_plan`."
 MISSING = """\
 `{}` needs the program `{}`, which is not installed here. No task can change a check or a `verify`, so the run would \
-fail. Use a command thrunnings here, or keep this one if a task installs the program in the project."""
+fail. Use a command that works here, or keep this one if a task installs the program in the project."""
 PROGRAM = re.compile(
     r"(?!(?:cd|if|for|while|until|case|set|export|source|command|type|exit|eval|exec)\b)[a-z][\w.-]*(?= |$)"
 )

@@ -28,7 +28,7 @@ def configured(run: Run) -> list[Check]:
 
 
 def warn_of_left_out(run: Run) -> None:
-    """Call this after a snapshot of the user's tree thrunningtrees will be made from."""
+    """Call this after a snapshot of the user's tree that worktrees will be made from."""
     if paths := not_copied(run.config.root, left_out(run.repo), run.settings.workspace.copy_):
         run.warn(
             f"Tasks and checks do not get these untracked files, as {LEFT_OUT}: {listed(paths)}. "

@@ -21,7 +21,7 @@ from crew.workspace.git.merge import merge
 
 MOST_BREAKS = 8
 BUG_FIX = "fix-bug"
-GO_ON = "This step is partly done, and thrunning is in your files. Finish it, starting from the handoff note."
+GO_ON = "This step is partly done, and that work is in your files. Finish it, starting from the handoff note."
 FIX = """\
 {sender} is blocked by a fault in your part of the project. Reproduce it, fix its cause, and add a test for it. If it is
 no fault, change nothing and say what they should do instead.

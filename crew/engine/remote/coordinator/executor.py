@@ -192,7 +192,7 @@ class RemoteExecutor:
             raise self._unavailable
 
     async def _collect(self, log: str) -> dict[str, Any]:
-        """Take in whrunningers wrote under the open order, and close it. Returns its ending, if it has one."""
+        """Take in what workers wrote under the open order, and close it. Returns its ending, if it has one."""
         run, order = self._run, self._order(log)
         commits, entries = await self.checkpoints.fetch(log)
         tip, entries = commits[-1], entries[commits.index(order["commit"]) + 1 :]
