@@ -10,7 +10,7 @@ from benchmarks.tui import open_app
 from crew.demo.script import call, steps
 from crew.journal import events as ev
 from crew.journal.conversations import Conversation, Message
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from tests.support.plans import plan_file
 from tests.support.recording import Recording
 
@@ -56,7 +56,7 @@ def timings(times: int) -> Iterator[tuple[str, float]]:
         for number in range(RUNS * times):
             record(place, f"r{number}", 5)
         large = record(place, "large", TASKS * times, questions=3 * times)
-        with Bank(place.repo) as bank, bank.stores["project"].writing():
+        with MemoryBank(place.repo) as bank, bank.stores["project"].writing():
             for memory in invented(MEMORIES * times):
                 bank.stores["project"].put(memory)
         place.run("memory", "add", f"{NEWEST} is the last word.")

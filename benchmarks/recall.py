@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from benchmarks.harness import Row, show, world
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from crew.memory.injection import inject
 from crew.memory.store import DAY, Memory
 
@@ -38,12 +38,12 @@ def invented(count: int) -> Iterator[Memory]:
 def speed() -> list[Row]:
     def milliseconds(query: str) -> float:
         began = time.perf_counter()
-        with Bank(place.repo) as bank:
+        with MemoryBank(place.repo) as bank:
             inject(bank, query)
         return (time.perf_counter() - began) * 1000
 
     with world() as place:
-        with Bank(place.repo) as bank, bank.stores["project"].writing():
+        with MemoryBank(place.repo) as bank, bank.stores["project"].writing():
             for memory in invented(MEMORIES):
                 bank.stores["project"].put(memory)
         queries = [*DATA["tuning"], *DATA["held_out"]]
@@ -85,7 +85,7 @@ def scores(search: Search, part: str) -> dict[str, float]:
 
 def quality(part: str = "held_out") -> list[Row]:
     """All memories are new and unjudged, so this measures matching and the floor, not recency or utility."""
-    with world() as place, Bank(place.repo) as bank:
+    with world() as place, MemoryBank(place.repo) as bank:
         for text in DATA["memories"].values():
             bank.add(text)
         own, unfloored = (

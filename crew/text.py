@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 
@@ -187,6 +188,10 @@ def listed(names: Iterable[str], most: int = 10) -> str:
     """Names for a message."""
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def clock(at: float) -> str:
+    return time.strftime("%b %d %H:%M", time.localtime(at))
 
 
 def escape_unprintable(text: str) -> str:

@@ -27,12 +27,6 @@ TEXT = re.compile(r"-(\d|[^=\s]*\s)")
 """An argument that starts with a dash and is no option, such as a Markdown list. A space in front tells the parser."""
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"crew {crew.__version__}")
-        raise typer.Exit
-
-
 def build() -> typer.Typer:
     app = typer.Typer(
         name="crew",
@@ -49,14 +43,15 @@ def build() -> typer.Typer:
             Path | None,
             typer.Option("-C", metavar="DIR", exists=True, file_okay=False, help="Run as if started in DIR."),
         ] = None,
-        version: Annotated[
-            bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-        ] = False,
+        version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     ) -> None:
         """Plan a coding request, build it with parallel agents, and get back one checked result.
 
         With no command, crew opens its app in the terminal.
         """
+        if version:
+            print(f"crew {crew.__version__}")
+            raise typer.Exit
         if folder:
             os.chdir(folder)
         if context.invoked_subcommand is None and common.at_terminal() and sys.stdout.isatty():

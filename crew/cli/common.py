@@ -69,6 +69,16 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     show("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
+def show_list(as_json: bool, data: Any, header: Sequence[str], rows: Iterable[Sequence[str]], empty: str = "") -> None:
+    """`data` as JSON, or else the table. `empty` is said in place of a table with no rows."""
+    if as_json:
+        show_json(data)
+    elif empty and not data:
+        tell(empty)
+    else:
+        show_table(header, rows)
+
+
 def confirm(question: str, yes: bool) -> None:
     """Go on only if the user agrees."""
     if yes:

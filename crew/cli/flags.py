@@ -3,22 +3,15 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from crew import debug_log
 from crew.errors import Refused
 
-
-class Baseline(StrEnum):
-    fix = "fix"
-    accept = "accept"
-    stop = "stop"
-
-
+Baseline = Literal["fix", "accept", "stop"]
 Debug = Annotated[Path | None, Option(metavar="FILE", help="Log requests, commands and timings. Secrets are masked.")]
 
 

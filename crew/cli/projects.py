@@ -57,9 +57,8 @@ def start(flags: Flags, brief: str | None, *, new: bool = False, yes: bool = Fal
 
 def list_actions(as_json: bool) -> None:
     found = actions.ACTIONS.values()
-    if as_json:
-        return common.show_json([{"type": each.name, "keys": each.keys, "does": each.help} for each in found])
-    return common.show_table(("type", "keys", "does"), ((each.name, each.usage, each.help) for each in found))
+    data = [{"type": each.name, "keys": each.keys, "does": each.help} for each in found]
+    common.show_list(as_json, data, ("type", "keys", "does"), ((each.name, each.usage, each.help) for each in found))
 
 
 def _decoded(payload: str | None) -> Any:

@@ -71,7 +71,7 @@ def _with_flags(request: Request, flags: Flags) -> Request:
         checks=list(dict.fromkeys([*request.checks, *(flags.check or [])])),
         apply=request.apply and not flags.no_apply,
         commit=request.commit or flags.commit,
-        baseline=flags.baseline.value if flags.baseline else request.baseline,
+        baseline=flags.baseline or request.baseline,
         require_verified=request.require_verified or flags.require_verified,
         no_input=request.no_input or flags.no_input,
         wait_for_quota=request.wait_for_quota or flags.wait_for_quota,

@@ -73,7 +73,7 @@ def is_recorded(root: Path, path: Path, content: str) -> bool:
     return entry.exists() and entry.read_text() == content
 
 
-def _replace(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     staged = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,7 +101,7 @@ def pending(root: Path) -> tuple[dict[Path, str], str]:
 def record(root: Path, files: Mapping[Path, str]) -> None:
     """Trust these files while they have these digests."""
     for path, content in files.items():
-        _replace(_entry(root, path), content.encode())
+        write_atomically(_entry(root, path), content.encode())
 
 
 def revoke(root: Path) -> None:
@@ -115,6 +115,6 @@ def write_trusted(root: Path, name: str, text: str) -> Path:
     if not path.parent.resolve().is_relative_to(root.resolve() / ".crew"):
         raise Refused(f"{path} leads out of the project's .crew folder. Use a plain name, and no link in its place.")
     content = text.encode()
-    _replace(path, content)
+    write_atomically(path, content)
     record(root, {path: hashlib.sha256(content).hexdigest()})
     return path

@@ -35,7 +35,7 @@ class RunLog:
             self.emit(ev.Notice(text, warning=True))
 
     def phase(self, name: str) -> None:
-        self.emit(ev.Phase(name))
+        self.emit(ev.PhaseStarted(name))
 
     async def step(self, key: str, work: Callable[[], Awaitable[T]]) -> T:
         """Do the work once in the run's life: after a resume its result, which must be JSON, comes from the journal."""

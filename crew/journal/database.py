@@ -2,7 +2,8 @@
 
 import fcntl
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from crew.errors import Refused
@@ -33,3 +34,14 @@ def migrate(db: sqlite3.Connection, migrations: Sequence[Migration], version: in
             )
             if callable(step):
                 step(db)
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """All or nothing, and with no other writer in between. It nests."""
+    if db.in_transaction:
+        yield
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        yield

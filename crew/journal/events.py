@@ -50,7 +50,7 @@ class RunEnded(Event, kind="run_ended"):
 
 
 @dataclass
-class Phase(Event, kind="phase"):
+class PhaseStarted(Event, kind="phase"):
     name: str
 
 

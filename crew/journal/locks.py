@@ -2,8 +2,11 @@
 
 import fcntl
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
+
+from crew.errors import CrewError
 
 DRIVER = "driver.lock"
 ATTENDANT = "attendant.lock"
@@ -38,3 +41,12 @@ def attend(run_folder: Path) -> IO[str]:
 def is_held(path: Path) -> bool:
     with path.open("a") as file:
         return not _try(file, fcntl.LOCK_SH if path.name == DRIVER else fcntl.LOCK_EX)
+
+
+def wait_while(busy: Callable[[], bool], complaint: str) -> None:
+    """Wait for another process to do as it was told."""
+    deadline = time.monotonic() + 30
+    while busy():
+        if time.monotonic() > deadline:
+            raise CrewError(f"{complaint} Is its process suspended?")
+        time.sleep(0.02)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from crew.errors import Refused, suggest
 from crew.journal import events as ev
 from crew.journal.conversations import Conversation, Message
+from crew.journal.database import transaction
 from crew.journal.state import RunState, TaskState
 from crew.journal.store import Control, Journal
 from crew.text import headline, mask
@@ -112,8 +113,7 @@ def lead_of(state: RunState) -> TaskState | None:
 
 def send_to_lead(journal: Journal, run: str, text: str) -> bool:
     """Send a note to the run's lead. False, with nothing sent, if it takes none now: it has ended or not begun."""
-    with journal.db:
-        journal.db.execute("BEGIN IMMEDIATE")  # so that the lead closes either before this looks or after it has sent
+    with transaction(journal.db):  # so that the lead closes either before this looks or after it has sent
         state = journal.state(run)
         if not (task := lead_of(state)) or state.status != "running" or state.notes_closed:
             return False

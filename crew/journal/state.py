@@ -27,6 +27,9 @@ class Usage:
     def cost_usd(self) -> float | None:
         return round(self.billed_usd, 6) if self.priced and not self.unpriced else None
 
+    def report(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")}
+
     def add(self, spent: ev.Spent) -> None:
         self.input_tokens += spent.input_tokens
         self.cached_tokens += spent.cached_tokens
@@ -214,7 +217,7 @@ class RunState:
                 self.answers[event.id] = event.text
             case ev.Notice() if event.warning and event.text not in self.warnings:
                 self.warnings.append(event.text)
-            case ev.Phase():
+            case ev.PhaseStarted():
                 self.phase = event.name
             case ev.RunStarted():
                 self._end("running", None, None)
@@ -253,7 +256,6 @@ class RunState:
         """The object that `--json` prints."""
         result = self.delivered
         task_fields = ("id", "agent", "model", "status", "attempts", "result", "error", "files", "session")
-        usage_fields = ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")
         return {
             "run": self.id or None,
             "status": self.status,
@@ -269,7 +271,7 @@ class RunState:
             "warnings": self.warnings,
             "questions": [{"id": q.id, "text": q.text, "options": q.options} for q in self.questions.values()],
             "tasks": [{name: getattr(task, name) for name in task_fields} for task in self.tasks.values()],
-            "usage": {name: getattr(self.usage, name) for name in usage_fields},
+            "usage": self.usage.report(),
         }
 
 

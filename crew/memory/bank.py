@@ -26,7 +26,7 @@ PENDING = 30 * DAY
 """How long a task that was given a memory has for its checks to run."""
 
 
-class Bank:
+class MemoryBank:
     """Use it in a `with` block. `tree` is the checkout whose files count, if it is not the project's root."""
 
     def __init__(self, root: Path, tree: Path | None = None, clock: Callable[[], float] = time.time) -> None:

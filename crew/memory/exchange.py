@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from crew.config.fields import lower
 from crew.errors import Refused
 from crew.memory import files, rules
-from crew.memory.bank import Bank, storable
+from crew.memory.bank import MemoryBank, storable
 from crew.memory.files import MOST_FILES
 from crew.memory.privacy import Scrubber
 from crew.memory.store import NEUTRAL, Memory, Scope
@@ -38,14 +38,14 @@ class ExportedMemory(BaseModel):
     files: Annotated[dict[str, list[int] | None], BeforeValidator(_as_map), Field(max_length=MOST_FILES)] = {}
 
 
-def export(bank: Bank, scope: Scope) -> tuple[str, int]:
+def export(bank: MemoryBank, scope: Scope) -> tuple[str, int]:
     """The file, with a memory on each line, and their number. Rules are left out: they form again from the evidence."""
     memories = bank.stores[scope].where("kind != 'rule' ORDER BY number")
     lines = [json.dumps({name: getattr(memory, name) for name in ExportedMemory.model_fields}) for memory in memories]
     return f'{{"version": {VERSION}, "memories": [\n' + ",\n".join(lines) + "\n]}\n", len(lines)
 
 
-def load(bank: Bank, data: bytes, name: str, scope: Scope | None = None) -> tuple[int, int]:
+def load(bank: MemoryBank, data: bytes, name: str, scope: Scope | None = None) -> tuple[int, int]:
     """Add all of a file's memories or none, to `scope` or else each to its own. Returns the new and the total."""
     scrub, memories = Scrubber(bank.root), []
     for number, given in enumerate(_entries(data, name), 1):
@@ -87,7 +87,7 @@ def _entries(data: bytes, name: str) -> list[Any]:
     return document
 
 
-def _memory(bank: Bank, entry: ExportedMemory, scope: Scope, scrub: Scrubber) -> Memory:
+def _memory(bank: MemoryBank, entry: ExportedMemory, scope: Scope, scrub: Scrubber) -> Memory:
     now, text = bank.clock(), storable(entry.text, scrub)
     created = min(entry.created or now, now)
     memory = Memory(text, entry.kind, scrub(entry.source), created, min(entry.confirmed or created, now))

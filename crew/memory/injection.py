@@ -2,7 +2,7 @@
 
 import re
 
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from crew.memory.ranking import Hit
 from crew.memory.store import Memory
 
@@ -24,7 +24,7 @@ def line(hit: Hit) -> str:
     return f"[{memory.id}] {memory.text}{about}{doubt}".replace("</memory", "<\\/memory")
 
 
-def inject(bank: Bank, request: str, used: float = 0.0, known: str = "") -> tuple[str, list[Memory]]:
+def inject(bank: MemoryBank, request: str, used: float = 0.0, known: str = "") -> tuple[str, list[Memory]]:
     """The text to add, and the memories that the agent then has.
 
     `used` is the share of its window that is filled. What is in `known`, its conversation, is not said again.

@@ -2,14 +2,14 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from crew.journal.database import connect
+from crew.journal.database import connect, transaction
 from crew.memory.terms import terms
 
 Scope = Literal["project", "user"]
@@ -88,15 +88,8 @@ class ScopeStore:
     def rows(self, sql: str, *values: object) -> list[Any]:
         return self.db.execute(sql, values).fetchall() if "db" in vars(self) or self.path.exists() else []
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """All or nothing, and with no other writer in between. It nests."""
-        if self.db.in_transaction:
-            yield
-            return
-        self.db.execute("BEGIN IMMEDIATE")
-        with self.db:
-            yield
+    def writing(self) -> AbstractContextManager[None]:
+        return transaction(self.db)
 
     def where(self, condition: str, *values: object) -> list[Memory]:
         return [

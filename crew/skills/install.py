@@ -130,9 +130,9 @@ def install(fetched: Fetched, into: Path, name: str, *, overwrite: bool = False)
         return Path(temp, "new").rename(old or into / name)
 
 
-def add(source: str, project: Path | None = None) -> tuple[Path, list[str]]:
+def add(source: str) -> tuple[Path, list[str]]:
     """Install with nobody to ask, and so never a skill with MCP servers. Returns its folder, and warnings."""
     fetched = fetch(origin_of(source))
     if servers(fetched):
         raise Refused(f"{source} starts MCP servers. Look at them and install it with `crew skills add {source}`.")
-    return install(fetched, home(project), name_of(fetched)), warnings(fetched)
+    return install(fetched, home(), name_of(fetched)), warnings(fetched)

@@ -5,6 +5,7 @@ import importlib
 import signal
 import sqlite3
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -96,8 +97,6 @@ async def drive(run: Run, request: Request) -> None:
 
 
 def _report_bug(run: Run, error: Exception) -> str:
-    import traceback
-
     log = run.folder / "crash.txt"
     with suppress(OSError):
         log.write_text(mask("".join(traceback.format_exception(error))))

@@ -22,6 +22,7 @@ from crew.errors import CrewError, Refused, Stop
 from crew.journal import events as ev
 from crew.journal import sessions
 from crew.journal.conversations import Conversation
+from crew.journal.state import TaskState
 from crew.workflows.requests import heading
 from crew.workspace.snapshots.snapshot import snapshot
 
@@ -43,18 +44,14 @@ def lead_job(run: Run, *, writes: bool, key: str = "lead") -> Job:
     for note in unread:
         run.emit(ev.NoteSent(task.id, f"{note}\n\n(This was sent before the last request, and not read until now.)"))
     relays = run.config.agent(role.agent).passes_rights and run.has_repo and request.apply and not _read_only(run)
-    return Job(
-        task.id,
-        role.agent,
-        task.session,
-        role.prompt,
-        writes=writes,
-        grants_writes=writes or relays,
-        lead=True,
-        model=role.model,
-        category=role.category,
-        media=for_the_lead(run),
-    )
+    return replace(job_for(run, task, role.prompt, writes=writes), grants_writes=writes or relays, lead=True)
+
+
+def job_for(run: Run, task: TaskState, prompt: str, *, writes: bool) -> Job:
+    """On the lead's model, with the attachments that it is to see."""
+    role = lead_role(run)
+    job = Job(task.id, role.agent, task.session, prompt, writes=writes, grants_writes=writes)
+    return replace(job, model=role.model, category=role.category, media=for_the_lead(run))
 
 
 def _read_only(run: Run) -> bool:

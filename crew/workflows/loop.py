@@ -7,7 +7,6 @@ from functools import partial
 from crew.config.definitions.plans import Task
 from crew.config.settings import Check
 from crew.engine.agents.ask import adviser
-from crew.engine.agents.attachments import for_the_lead
 from crew.engine.agents.followups import close_to_notes
 from crew.engine.delivery.deliver import deliver, keep_on_branch
 from crew.engine.delivery.merge_queue import MergeQueue
@@ -25,7 +24,7 @@ from crew.journal import events as ev
 from crew.journal import sessions
 from crew.journal.display import plural
 from crew.text import bullets, clip, sections
-from crew.workflows.lead import lead_role
+from crew.workflows.lead import job_for, lead_role
 from crew.workflows.planning import prepare
 from crew.workflows.requests import ULTRAWORK, heading, title
 from crew.workflows.ultrawork import plan_and_build
@@ -145,17 +144,7 @@ def _lead(run: Run, number: int, prompt: str, *, writes: bool) -> Job:
     key = "lead" if number == 1 else f"lead/turn/{number}"
     task = run.add_task(key, f"round-{number}", role.agent, role.prompt, writes=writes)
     run.emit(ev.NotesClosed(False))
-    return Job(
-        task.id,
-        role.agent,
-        task.session,
-        prompt,
-        writes=writes,
-        grants_writes=writes,
-        model=role.model,
-        category=role.category,
-        media=for_the_lead(run),
-    )
+    return job_for(run, task, prompt, writes=writes)
 
 
 async def _alone(plan: PlanRun, number: int, start: str, facts: str) -> tuple[str, bool]:

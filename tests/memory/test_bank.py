@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from crew.errors import Refused
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from crew.memory.injection import inject
 from crew.memory.store import DAY, Memory
 from crew.text import MASK
@@ -29,7 +29,7 @@ class Clock:
 
 @pytest.fixture
 def bank(tmp_path):
-    with Bank(tmp_path, clock=Clock()) as bank:
+    with MemoryBank(tmp_path, clock=Clock()) as bank:
         yield bank
 
 
@@ -320,10 +320,10 @@ def test_what_cannot_be_a_memory_is_refused(bank, tmp_path):
 WRITER = """
 import sys
 from pathlib import Path
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 sys.stdin.read()
 for number in range(20):
-    with Bank(Path(sys.argv[1])) as bank:
+    with MemoryBank(Path(sys.argv[1])) as bank:
         bank.add(f"Worker {sys.argv[2]} learned fact {number}.")
         bank.give(sys.argv[2], [bank.add("Invoices round half up.")[0]])
         assert bank.search("invoices")

@@ -6,7 +6,7 @@ from crew.errors import Refused
 from crew.journal import events as ev
 from crew.journal.store import Journal
 from crew.memory import exchange
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from tests.support.scratch import make_repo
 
 
@@ -32,7 +32,7 @@ def test_an_import_keeps_the_evidence_forms_rules_and_drops_secrets(repo):
         {"text": f"Migration {word}.", "utility": 0.95, "uses": 12, "created": 1} for word in ("ant", "bee", "cow")
     ]
     data = json.dumps([*entries, "The key is ghp_" + "a1B2" * 9]).encode("utf-8-sig")
-    with Bank(repo) as bank:
+    with MemoryBank(repo) as bank:
         assert exchange.load(bank, data, "file") == (4, 4)
         text, count = exchange.export(bank, "project")
         assert (count, len(bank.rules())) == (4, 1) and "a1B2" not in text
@@ -54,7 +54,7 @@ def test_an_import_keeps_the_evidence_forms_rules_and_drops_secrets(repo):
     ids=range(7),
 )
 def test_a_bad_file_imports_nothing(repo, data, why):
-    with Bank(repo) as bank:
+    with MemoryBank(repo) as bank:
         with pytest.raises(Refused, match=why):
             exchange.load(bank, data.encode(), "file")
         assert bank.count() == 0

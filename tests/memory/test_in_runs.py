@@ -4,7 +4,7 @@ import pytest
 
 from crew.demo.script import Reply, call, cast, steps
 from crew.demo.server import ScriptedServer
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from tests.support import providers
 from tests.support.plans import plan_file, write
 from tests.support.scratch import commit
@@ -20,13 +20,13 @@ slow = pytest.mark.slow
 
 
 def seed(repo, *texts):
-    with Bank(repo) as bank:
+    with MemoryBank(repo) as bank:
         for text in texts:
             bank.add(text)
 
 
 def stored(repo):
-    with Bank(repo) as bank:
+    with MemoryBank(repo) as bank:
         return {hit.memory.id: hit.memory for hit in bank.newest(100)}
 
 

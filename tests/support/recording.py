@@ -61,12 +61,15 @@ def midway(root):
     """A run with something of every kind on show."""
     run = Recording(root, "ultrawork: add a login page", at=NOW - 60)
     run.task("captain", "captain")
-    run.add(ev.Phase("research"), ev.Said("captain", "Sessions live in **`app.py`**, so:\n\n1. an endpoint\n2. a form"))
+    run.add(
+        ev.PhaseStarted("research"),
+        ev.Said("captain", "Sessions live in **`app.py`**, so:\n\n1. an endpoint\n2. a form"),
+    )
     run.tool("captain", "grep", "app.py:1:def greet(name):", pattern="def greet")
     run.tool("captain", "edit", diff=diff("def greet():\n    pass\n", "def greet():\n    return 1\n"), path="app.py")
     todos = {"Research": "done", "Build the login": "doing", "Report": "pending"}
     run.add(ev.TodosSet("captain", [{"text": text, "status": status} for text, status in todos.items()]))
-    run.add(ev.Spent("captain", "work/large", 40_000, 30_000, 900, 1.25, context_used=0.2), ev.Phase("build"))
+    run.add(ev.Spent("captain", "work/large", 40_000, 30_000, 900, 1.25, context_used=0.2), ev.PhaseStarted("build"))
     for name in ("schema", "api", "form", "styles"):
         run.task(name)
         run.add(ev.Said(name, f"Starting on the {name}."), ev.Spent(name, "work/large", 9000, 6000, 400, 0.31))

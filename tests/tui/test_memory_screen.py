@@ -1,11 +1,11 @@
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from tests.support.pilot import opened, piloted
 
 
 @piloted
 async def test_browse_search_add_and_forget(repo, model):
     model(lambda _: "")
-    with Bank(repo) as bank:
+    with MemoryBank(repo) as bank:
         bank.add("Migrations need a downgrade [/] step [b +.")
         bank.add("greet in app.py returns text.")
         (repo / "app.py").unlink()

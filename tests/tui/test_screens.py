@@ -76,7 +76,7 @@ async def test_hostile_text_shows_as_text_on_every_screen(repo):
         run.tool(task, "write", huge, diff=recording.diff("", f"{huge}\n"), path=huge)
         run.tool(task, HOSTILE, HOSTILE, error=True, diff=recording.diff("", f"{HOSTILE}\n"), path=HOSTILE)
         run.add(ev.Said(task, HOSTILE), ev.TodosSet(task, [{"text": HOSTILE, "status": "doing"}]))
-    run.add(ev.Phase(HOSTILE), ev.Notice(HOSTILE, True), ev.CheckRan(HOSTILE, "final", False, HOSTILE, 1))
+    run.add(ev.PhaseStarted(HOSTILE), ev.Notice(HOSTILE, True), ev.CheckRan(HOSTILE, "final", False, HOSTILE, 1))
     run.add(ev.Asked("q", "a", HOSTILE, "question", [HOSTILE], huge))
 
     async with opened(repo, run.run, (160, 40), leave_running=True) as user:

@@ -33,19 +33,14 @@ def agents(
             common.show(dump_yaml(fields).rstrip("\n"))
         return
     listed = [report.agent_facts(config, agent) for agent in config.agents.values()]
-    if as_json:
-        common.show_json(listed)
-        return
-    common.show_table(
-        ("name", "writes", "model or category", "from", "job"),
+    rows = (
         (
-            (
-                facts["name"],
-                "yes" if facts["writes"] else "no",
-                ", ".join(facts["model"]) or facts["category"] or "-",
-                ", ".join(report.short_source(config, source) for source in facts["sources"]),
-                facts["description"],
-            )
-            for facts in listed
-        ),
+            facts["name"],
+            "yes" if facts["writes"] else "no",
+            ", ".join(facts["model"]) or facts["category"] or "-",
+            ", ".join(report.short_source(config, source) for source in facts["sources"]),
+            facts["description"],
+        )
+        for facts in listed
     )
+    common.show_list(as_json, listed, ("name", "writes", "model or category", "from", "job"), rows)

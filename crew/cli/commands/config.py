@@ -1,8 +1,7 @@
 """crew config"""
 
 import json
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,11 +10,7 @@ from crew.text import headline
 
 app = typer.Typer(name="config", help="Show the settings, or the schemas of crew's files.", no_args_is_help=True)
 
-
-class Kind(StrEnum):
-    config = "config"
-    agent = "agent"
-    plan = "plan"
+Kind = Literal["config", "agent", "plan"]
 
 
 @app.command()
@@ -45,7 +40,7 @@ def show(as_json: common.Json = False) -> None:
 
 
 @app.command()
-def schema(kind: Annotated[Kind, typer.Argument(case_sensitive=False, help="The kind of file.")] = Kind.config) -> None:
+def schema(kind: Annotated[Kind, typer.Argument(case_sensitive=False, help="The kind of file.")] = "config") -> None:
     """Print the JSON Schema of config, agent or plan files, for an editor."""
     from crew.config.schemas import json_schema
 

@@ -53,17 +53,11 @@ def list_servers(
         | {"problem": state.problem and mask(state.problem)}
         for server, state in zip(chosen, asyncio.run(every()), strict=True)
     ]
-    if as_json:
-        common.show_json(rows)
-        return
-    common.show_table(
-        ("name", "from", "state", "tools", "details"),
-        (
-            (row["name"], row["from"], row["state"], str(len(row["tools"]) or "-"), row["problem"] or row["address"])
-            for row in rows
-        ),
+    cells = (
+        (r["name"], r["from"], r["state"], str(len(r["tools"]) or "-"), r["problem"] or r["address"]) for r in rows
     )
-    if name and (tools := rows[0]["tools"]):
+    common.show_list(as_json, rows, ("name", "from", "state", "tools", "details"), cells)
+    if name and not as_json and (tools := rows[0]["tools"]):
         common.show("")
         common.show_table(("tool", "description"), ((tool, headline(text, 100)) for tool, text in tools.items()))
 

@@ -10,7 +10,7 @@ from crew.errors import Refused
 from crew.text import MASK, headline
 
 if TYPE_CHECKING:
-    from crew.memory.bank import Bank
+    from crew.memory.bank import MemoryBank
     from crew.memory.ranking import Hit
 
 app = typer.Typer(name="memory", help="See and change what agents remember from run to run.")
@@ -18,10 +18,10 @@ app = typer.Typer(name="memory", help="See and change what agents remember from 
 User = Annotated[bool, typer.Option("--user", help="Your own memories, which hold in every project.")]
 
 
-def _bank() -> "Bank":
-    from crew.memory.bank import Bank
+def _bank() -> "MemoryBank":
+    from crew.memory.bank import MemoryBank
 
-    return Bank(common.root())
+    return MemoryBank(common.root())
 
 
 def _count(number: int) -> str:
@@ -33,12 +33,12 @@ def _facts(hit: "Hit") -> dict[str, Any]:
     return {name: getattr(hit.memory, name) for name in names} | {"files": list(hit.memory.files), "stale": hit.stale}
 
 
-def _show(hits: "list[Hit]") -> None:
+def _show(hits: "list[Hit]", as_json: bool, data: list[dict[str, Any]], empty: str) -> None:
     rows = [
         [m.id, m.kind, f"{m.utility:.2f}", str(m.uses), m.text + (f" (stale: {stale})" if stale else "")]
         for m, stale in ((hit.memory, hit.stale) for hit in hits)
     ]
-    common.show_table(("id", "kind", "utility", "uses", "text"), rows)
+    common.show_list(as_json, data, ("id", "kind", "utility", "uses", "text"), rows, empty)
 
 
 @app.callback(invoke_without_command=True)
@@ -81,9 +81,8 @@ def search(
     """Find memories, the best first."""
     with _bank() as bank:
         hits = bank.search(" ".join(query), limit, "user" if user else None, floor=False)
-    if as_json:
-        return common.show_json([_facts(hit) | {"score": hit.score, "relevant": hit.relevant} for hit in hits])
-    return _show(hits) if hits else common.tell("No memory matches.")
+    data = [_facts(hit) | {"score": hit.score, "relevant": hit.relevant} for hit in hits]
+    _show(hits, as_json, data, "No memory matches.")
 
 
 @app.command("list")
@@ -93,9 +92,7 @@ def list_(user: User = False, as_json: common.Json = False, limit: common.Limit 
         hits, total = bank.newest(limit, "user" if user else None), bank.count("user" if user else None)
     if total > len(hits):
         common.tell(f"Showing {len(hits):,} of {total:,}. --limit shows more.")
-    if as_json:
-        return common.show_json([_facts(hit) for hit in hits])
-    return _show(hits) if hits else common.tell('Nothing is remembered yet. Add a fact with: crew memory add "…"')
+    _show(hits, as_json, list(map(_facts, hits)), 'Nothing is remembered yet. Add a fact with: crew memory add "…"')
 
 
 @app.command()

@@ -106,16 +106,15 @@ def resume(
 @app.command()
 def commands(as_json: common.Json = False) -> None:
     """List the /commands that `crew run` and the terminal UI take."""
-    from crew.config.definitions.commands import layer, list_commands
+    from crew.config.definitions.commands import list_commands
 
     config = common.config()
     found, problems = list_commands(config)
     for problem in [*config.warnings, *problems]:
         common.tell(f"warning: {problem}")
-    if as_json:
-        facts = [{"name": c.name, "usage": c.usage, "source": layer(c), **c.front.model_dump()} for c in found]
-        return common.show_json(facts)
-    return common.show_table(("command", "from", "does"), ([c.usage, layer(c), c.front.description] for c in found))
+    facts = [{"name": c.name, "usage": c.usage, "source": c.layer, **c.front.model_dump()} for c in found]
+    rows = ([c.usage, c.layer, c.front.description] for c in found)
+    common.show_list(as_json, facts, ("command", "from", "does"), rows)
 
 
 @app.command()

@@ -1,10 +1,11 @@
-import time
 from dataclasses import asdict
+from textwrap import indent
 from typing import Annotated
 
 import typer
 
 from crew.cli import common
+from crew.text import clip, clock
 
 app = typer.Typer(name="sessions", help="List, read and search the project's conversations.")
 
@@ -21,15 +22,10 @@ def list_(as_json: common.Json = False, limit: common.Limit = 20) -> None:
     from crew.journal import sessions
 
     found = sessions.recent(common.journal(), limit)
-    if as_json:
-        return common.show_json([asdict(session) for session in found])
-    if not found:
-        return common.tell('This project has no conversations yet. Start one with: crew run "your request"')
-    rows = [
-        [s.id, time.strftime("%b %d %H:%M", time.localtime(s.updated)), s.agent, s.run, str(s.messages), s.title[:60]]
-        for s in found
-    ]
-    return common.show_table(("session", "last used", "agent", "run", "messages", "first words"), rows)
+    header = ("session", "last used", "agent", "run", "messages", "first words")
+    rows = ([s.id, clock(s.updated), s.agent, s.run, str(s.messages), s.title[:60]] for s in found)
+    empty = 'This project has no conversations yet. Start one with: crew run "your request"'
+    common.show_list(as_json, list(map(asdict, found)), header, rows, empty)
 
 
 @app.command()
@@ -39,10 +35,7 @@ def show(
     full: Annotated[bool, typer.Option("--full", help="Do not shorten tool output.")] = False,
 ) -> None:
     """Print a conversation."""
-    from textwrap import indent
-
     from crew.journal import sessions
-    from crew.text import clip
 
     journal = common.journal()
     session = sessions.latest(journal) if name is None else sessions.find(journal, name)
@@ -63,9 +56,6 @@ def search(
     from crew.journal import sessions
 
     found = sessions.search(common.journal(), " ".join(query), limit)
-    if as_json:
-        return common.show_json([asdict(match) for match in found])
-    if not found:
-        return common.tell("No message holds all of those words.")
-    rows = [[m.session, str(m.message), m.agent, m.role, m.excerpt] for m in found]
-    return common.show_table(("session", "#", "agent", "role", "text"), rows)
+    header, empty = ("session", "#", "agent", "role", "text"), "No message holds all of those words."
+    rows = ([m.session, str(m.message), m.agent, m.role, m.excerpt] for m in found)
+    common.show_list(as_json, list(map(asdict, found)), header, rows, empty)

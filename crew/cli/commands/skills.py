@@ -49,19 +49,11 @@ def list_skills(
             rows.append(row | {"file": str(skill.file), "description": skill.description})
         for problem in skills.broken.values():
             common.tell(problem)
-    if as_json:
-        common.show_json(rows)
-        return
-    common.show_table(
-        [*columns, "description"],
-        (
-            [
-                *((row[key] or "-")[: 10 if key == "commit" else None] for key in columns),
-                headline(row["description"] or ""),
-            ]
-            for row in rows
-        ),
+    cells = (
+        [*((row[key] or "-")[: 10 if key == "commit" else None] for key in columns), headline(row["description"] or "")]
+        for row in rows
     )
+    common.show_list(as_json, rows, [*columns, "description"], cells)
 
 
 def _install(fetched: "Fetched", into: Path, name: str, yes: bool, *, overwrite: bool = False) -> None:

@@ -1,9 +1,9 @@
-import time
 from typing import Annotated
 
 import typer
 
 from crew.cli import common
+from crew.text import clock
 
 app = typer.Typer()
 
@@ -27,14 +27,10 @@ def status(
         common.show_table(summary.TASK_HEADER, map(summary.task_row, state.tasks.values()))
         return common.show(summary.closing(state))
     states = [journal.state(run) for run in journal.runs()[:limit]]
-    if json:
-        return common.show_json([state.report() | {"prompt": state.request.prompt} for state in states])
-    if not states:
-        return common.tell('This project has no runs yet. Start one with: crew run "your request"')
     rows = [
         [
             state.id,
-            time.strftime("%b %d %H:%M", time.localtime(state.started)),
+            clock(state.started),
             state.status,
             f"{sum(task.status == 'done' for task in state.tasks.values())}/{len(state.tasks)}",
             display.cost(state.usage),
@@ -42,7 +38,9 @@ def status(
         ]
         for state in states
     ]
-    return common.show_table(("run", "started", "status", "tasks", "cost", "request"), rows)
+    data = [state.report() | {"prompt": state.request.prompt} for state in states]
+    empty = 'This project has no runs yet. Start one with: crew run "your request"'
+    return common.show_list(json, data, ("run", "started", "status", "tasks", "cost", "request"), rows, empty)
 
 
 @app.command()

@@ -1,10 +1,10 @@
-import time
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from crew.cli import common
-from crew.errors import CrewError, Refused
+from crew.errors import Refused
+from crew.journal.locks import wait_while
 
 if TYPE_CHECKING:
     from crew.journal.store import Control, Journal
@@ -29,11 +29,10 @@ def _stop_or_pause(kind: Literal["pause", "stop"], name: str | None) -> str:
 def _send_and_wait(journal: "Journal", run: str, control: "Control") -> None:
     """Returns once an active run has acted on it, so that what the user does next comes after it."""
     journal.send(run, control)
-    deadline = time.monotonic() + 30
-    while journal.is_live(run) and (control.kind == "stop" or control in dict(journal.controls(run)).values()):
-        if time.monotonic() > deadline:
-            raise CrewError(f"Run {run} was told, and has not acted on it yet. Is its process suspended?")
-        time.sleep(0.02)
+    wait_while(
+        lambda: journal.is_live(run) and (control.kind == "stop" or control in dict(journal.controls(run)).values()),
+        f"Run {run} was told, and has not acted on it yet.",
+    )
 
 
 @app.command()

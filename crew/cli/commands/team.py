@@ -80,15 +80,12 @@ def list_(as_json: common.Json = False) -> None:
         last = {"run": ran[name].state.id, "status": ran[name].status} if name in ran else {"run": None, "status": None}
         facts = {"plan_id": name, "source": team.source, "path": str(team.path), "tasks": tasks, "problem": problem}
         listed.append(facts | last)
-    if as_json:
-        return common.show_json(listed)
-    if not listed:
-        return common.tell("There are no saved plans. Save one with: crew team create FILE")
     rows = [
         [t["plan_id"], t["source"], str(t["tasks"] or "invalid"), t["status"] or "never run", t["run"] or ""]
         for t in listed
     ]
-    return common.show_table(("plan", "from", "tasks", "last run", "run"), rows)
+    empty = "There are no saved plans. Save one with: crew team create FILE"
+    common.show_list(as_json, listed, ("plan", "from", "tasks", "last run", "run"), rows, empty)
 
 
 @app.command()
@@ -127,10 +124,9 @@ def status(
 
     ran = list(executions(common.journal(), name).values())
     if not name:
-        if as_json:
-            return common.show_json([execution.report() for execution in ran])
+        data = [execution.report() for execution in ran]
         rows = [[execution.plan_id, execution.status, execution.progress, execution.state.id] for execution in ran]
-        return common.show_table(("plan", "status", "tasks", "run"), rows) if rows else common.tell("No plan has run.")
+        return common.show_list(as_json, data, ("plan", "status", "tasks", "run"), rows, "No plan has run.")
     if not ran:
         plan = load_team(common.config(trust=True), name)
         if as_json:

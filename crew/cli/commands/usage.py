@@ -1,5 +1,5 @@
 import time
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,10 +11,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 ROWS = 20
-
-
-def _facts(usage: "Usage") -> dict[str, Any]:
-    return {name: getattr(usage, name) for name in ("input_tokens", "cached_tokens", "output_tokens", "cost_usd")}
 
 
 def _row(name: str, usage: "Usage") -> list[str]:
@@ -42,8 +38,8 @@ def usage(
         if by in (None, group)
     }
     if as_json:
-        listed = {f"{group}s": [{group: key} | _facts(part) for key, part in rows] for group, rows in tables.items()}
-        return common.show_json({"total": _facts(total)} | listed)
+        listed = {f"{group}s": [{group: key} | part.report() for key, part in rows] for group, rows in tables.items()}
+        return common.show_json({"total": total.report()} | listed)
     if not total.tokens:
         return common.tell("No tokens have been used" + (f" in the last {days * 24} hours." if days else " yet."))
     lines: list[list[str]] = []

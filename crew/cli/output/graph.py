@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from crew.config.definitions.graph import dependencies_first
 from crew.config.definitions.plans import Task
 from crew.text import headline
 from crew.tui.widgets.lanes import margins
@@ -9,18 +10,8 @@ from crew.tui.widgets.lanes import margins
 MAX_LANES = 24
 
 
-def _in_order(tasks: Sequence[Task]) -> list[Task]:
-    """As close to the plan's own order as puts every task after those that it needs."""
-    import networkx as nx
-
-    position = {task.id: index for index, task in enumerate(tasks)}
-    edges: nx.DiGraph[str] = nx.DiGraph([(need, task.id) for task in tasks for need in task.depends_on])
-    edges.add_nodes_from(position)
-    return [tasks[position[name]] for name in nx.lexicographical_topological_sort(edges, position.get)]
-
-
 def graph(tasks: Sequence[Task]) -> str:
-    tasks = _in_order(tasks)
+    tasks = dependencies_first(tasks)
     lanes = margins({task.id: task.depends_on for task in tasks}, MAX_LANES)
     rows = [
         [

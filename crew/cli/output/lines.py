@@ -11,7 +11,7 @@ from crew.text import headline
 def line(event: ev.Event) -> str | None:
     """What is worth a line of progress."""
     match event:
-        case ev.Phase():
+        case ev.PhaseStarted():
             return f"== {event.name}"
         case ev.Notice():
             return f"warning: {event.text}" if event.warning else event.text

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, model_validator
 
 from crew.config import documents, layers
-from crew.config.definitions.lookup import Lookup
 from crew.config.fields import Name, Section, Text, fold, lower, name_problem
+from crew.config.load import Config
 from crew.config.references import routing_problems
 from crew.errors import Refused, suggest
 
@@ -52,7 +52,7 @@ class FrontMatter(Section):
 @dataclass(frozen=True)
 class Command:
     name: str
-    path: Path
+    layer: str
     front: FrontMatter
     template: str
 
@@ -72,7 +72,7 @@ class Command:
         return (text if placed else f"{text}\n\n{arguments}").strip()
 
 
-def _read(config: Lookup, name: str, path: Path) -> Command:
+def _read(config: Config, name: str, path: Path) -> Command:
     document, template = documents.read_front_matter(path)
     front = document.to(FrontMatter)
     problems = [document.problem(*found) for found in routing_problems(config.settings, (), [], front.category)]
@@ -84,17 +84,17 @@ def _read(config: Lookup, name: str, path: Path) -> Command:
         problems.append(document.problem(("writes",), f"The {front.workflow} workflow writes. Remove one of the two."))
     if problems:
         raise documents.refusal(problems)
-    return Command(name, path, front, template)
+    return Command(name, layers.layer_of(path, "commands"), front, template)
 
 
-def load_command(config: Lookup, name: str) -> Command:
+def load_command(config: Config, name: str) -> Command:
     files = config.files("commands")
     if not (path := files.get(name.lower())):
         raise Refused(f"There is no command /{name}. {suggest(name, files)} If it is plain text, put a word before it.")
     return _read(config, name.lower(), path)
 
 
-def list_commands(config: Lookup) -> tuple[list[Command], list[str]]:
+def list_commands(config: Config) -> tuple[list[Command], list[str]]:
     """The commands, and what is wrong with the files that are left out."""
     commands, problems = [], []
     for name, path in config.files("commands").items():
@@ -103,7 +103,3 @@ def list_commands(config: Lookup) -> tuple[list[Command], list[str]]:
         except Refused as error:
             problems.append(str(error))
     return commands, problems
-
-
-def layer(command: Command) -> str:
-    return layers.layer_of(command.path, "commands")

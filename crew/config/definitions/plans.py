@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from crew.config import documents
-from crew.config.definitions.lookup import Lookup
 from crew.config.documents import Document
 from crew.config.fields import Command, Filled, Keys, Models, Name, Paths, Section, Word, Words, listed, name_problem
+from crew.config.load import Config
 from crew.config.references import routing_problems
 from crew.config.settings import Checks
 from crew.errors import Refused, suggest
@@ -70,7 +70,7 @@ def _cycles(tasks: list[Task]) -> list[list[str]]:
 class _Checker:
     """Collects all that is wrong with one plan."""
 
-    def __init__(self, document: Document, config: Lookup) -> None:
+    def __init__(self, document: Document, config: Config) -> None:
         self.document = document
         self.config = config
         self.problems: list[str] = []
@@ -136,11 +136,11 @@ class _Checker:
         return path
 
 
-def load_plan(path: Path, config: Lookup) -> Plan:
+def load_plan(path: Path, config: Config) -> Plan:
     return _Checker(documents.read(path), config).plan()
 
 
-def parse_plan(data: Any, config: Lookup) -> Plan:
+def parse_plan(data: Any, config: Config) -> Plan:
     """A plan from a model or the journal. Refused gives every reason."""
     return _Checker(Document(data), config).plan()
 

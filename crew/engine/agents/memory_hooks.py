@@ -13,7 +13,7 @@ from crew.journal.conversations import Conversation
 from crew.journal.state import TaskState
 from crew.journal.usage import context_used
 from crew.memory import lessons
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from crew.memory.injection import inject
 from crew.memory.privacy import Scrubber
 from crew.text import headline
@@ -35,7 +35,7 @@ def with_memories(run: Run, job: Job) -> Job:
     """They go at the end of the turn's own message, so nothing that was sent before changes."""
     if not run.settings.memory.enabled or job.turn in run.state.tasks[job.task].turns:
         return job
-    with memory_optional(run), Bank(run.config.root) as bank:
+    with memory_optional(run), MemoryBank(run.config.root) as bank:
         if bank.count():
             rows = Conversation(run.journal, job.session).messages()
             known = "\n".join(row.text for row in rows if row.role == "user")
@@ -68,13 +68,13 @@ def after_run(run: Run, status: ev.RunStatus) -> None:
     checked = any(not check.passed and check.stage != "proof" for check in run.state.checks)
     fixers = [task for task in writers if checked or task.prompt.startswith(FIX_FINDING)]
     if fixers and run.settings.memory.enabled:
-        with memory_optional(run), Bank(run.config.root) as bank:
+        with memory_optional(run), MemoryBank(run.config.root) as bank:
             _record_fixes(run, bank, fixers, approved=status == "done")
 
 
 def _score_memories(run: Run, tasks: list[str], *, passed: bool) -> None:
     if run.settings.memory.enabled:
-        with memory_optional(run), Bank(run.config.root) as bank:
+        with memory_optional(run), MemoryBank(run.config.root) as bank:
             for rule in [rule for task in tasks for rule in bank.judge(f"{run.id}/{task}", passed)]:
                 run.emit(ev.Notice(f"New rule {rule.id}: {headline(rule.text, 200)}"))
 
@@ -85,7 +85,7 @@ def _failures(run: Run, text: str) -> list[ev.CheckRan]:
     return [check for check in failed if f"`{check.command}` failed:\n{check.output.strip()}" in text]
 
 
-def _record_fixes(run: Run, bank: Bank, tasks: list[TaskState], *, approved: bool) -> None:
+def _record_fixes(run: Run, bank: MemoryBank, tasks: list[TaskState], *, approved: bool) -> None:
     turns = _turns(run)
     scrub = Scrubber(bank.root, [prompt.text for own in turns.values() for prompt, _ in own])
     for task in tasks:

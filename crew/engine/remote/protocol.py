@@ -46,10 +46,10 @@ class Steering:
     usd: float
     """With `tokens`, the attempt's share of what is left: the most that it may spend before it is heard again."""
     delegates: int
-    """How many more the task's family may have in all."""
+    """How many the task and its delegates may start in all."""
 
 
-def of_family(task: str, root: str) -> bool:
+def _is_under(task: str, root: str) -> bool:
     return task == root or task.startswith(root + JOIN)
 
 
@@ -61,9 +61,9 @@ def steering(run: Run, root: str, cancelled: Iterable[str] = ()) -> Steering:
         halt = str(stop)
     others = sum(task.parent is not None and not task.id.startswith(root + JOIN) for task in state.tasks.values())
     read = state.tasks[root].held_notes if root else {}
-    family = (task for task in state.tasks.values() if of_family(task.id, root))
+    tasks = (task for task in state.tasks.values() if _is_under(task.id, root))
     return Steering(
-        notes={task.id: notes for task in family if (notes := [*read.get(task.id, []), *task.notes])},
+        notes={task.id: notes for task in tasks if (notes := [*read.get(task.id, []), *task.notes])},
         cancelled=list(cancelled),
         answers=state.answers,
         attended=run.attended,

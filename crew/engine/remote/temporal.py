@@ -90,8 +90,6 @@ class Cluster:
             self._key = key
         self._tls = None
         if tls := settings.tls:
-            if bool(tls.cert) != bool(tls.key):
-                raise Refused("`workers.tls` needs both `cert` and `key`, or neither.")
             self._tls = TLSConfig(
                 server_root_ca_cert=_pem("ca", tls.ca),
                 client_cert=_pem("cert", tls.cert),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from crew.config.definitions.graph import remaining_path
+from crew.config.definitions.graph import dependencies_first
 from crew.config.definitions.plans import Task
 from crew.engine.agents.delegation import has_shell
 from crew.engine.jobs import Job
@@ -26,7 +26,7 @@ def may_write(run: Run, task: Task, parent: Job | None = None) -> bool:
 def add_jobs(run: Run, key: str, tasks: Sequence[Task], parent: Job | None = None) -> dict[str, Job]:
     """Put the tasks in the journal. The jobs are by the plan's own ids, which may be taken in the run."""
     jobs: dict[str, Job] = {}
-    for task in _dependencies_first(tasks):
+    for task in dependencies_first(tasks):
         agent, writes = run.config.agent(task.agent).name, may_write(run, task, parent)
         needs = [jobs[need].task for need in task.depends_on]
         added = run.add_task(
@@ -51,17 +51,6 @@ def add_jobs(run: Run, key: str, tasks: Sequence[Task], parent: Job | None = Non
             category=task.category,
         )
     return jobs
-
-
-def _dependencies_first(tasks: Sequence[Task]) -> list[Task]:
-    """The plan's own order, if that will do."""
-    seen: set[str] = set()
-    for task in tasks:
-        if not seen.issuperset(task.depends_on):
-            length = remaining_path(tasks)
-            return sorted(tasks, key=lambda task: -length[task.id])
-        seen.add(task.id)
-    return list(tasks)
 
 
 def _brief(run: Run, task: Task, job: Job, goal: str) -> str:

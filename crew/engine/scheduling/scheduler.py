@@ -1,8 +1,8 @@
 """Starts each task of a graph the moment that it can start. There are no levels."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from graphlib import TopologicalSorter
 from pathlib import PurePosixPath
 
 from crew.config.definitions.graph import remaining_path
@@ -20,12 +20,9 @@ class Scheduler:
         self._work = work
         self._priority = remaining_path(tasks)
         self._files = {task.id: {PurePosixPath(file) for file in task.files} for task in tasks}
-        self._unmet = {task.id: set(task.depends_on) for task in tasks}
-        self._dependants: dict[str, list[str]] = defaultdict(list)
-        for name, needs in self._unmet.items():
-            for need in needs:
-                self._dependants[need].append(name)
-        self._ready = [name for name, needs in self._unmet.items() if not needs]
+        self._graph = TopologicalSorter({task.id: task.depends_on for task in tasks})
+        self._graph.prepare()
+        self._ready = list(self._graph.get_ready())
         self._busy: set[PurePosixPath] = set()
         self._running: dict[asyncio.Future[bool], str] = {}
         self._ended: asyncio.Queue[asyncio.Future[bool]] = asyncio.Queue()
@@ -60,10 +57,9 @@ class Scheduler:
 
     def _finish(self, name: str, succeeded: bool) -> None:
         self._outcomes[name] = succeeded
-        for dependant in self._dependants[name] if succeeded else ():
-            self._unmet[dependant].remove(name)
-            if not self._unmet[dependant]:
-                self._ready.append(dependant)
+        if succeeded:
+            self._graph.done(name)
+            self._ready += self._graph.get_ready()
 
     def _start_ready(self) -> None:
         ready, self._ready = sorted(self._ready, key=self._priority.__getitem__, reverse=True), []

@@ -129,8 +129,7 @@ def _connect(route: Route, http: httpx2.AsyncClient, thinking_field: str | None)
     provider = OllamaProvider(**options) if ollama else OpenAICompatibleProvider(route.name, **options)
     # Otherwise half a reply passes for a whole one.
     profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
-    if (
-        thinking_field
-    ):  # Left to find the field by itself, pydantic-ai rewrites earlier messages, which spoils the cache.
+    # Left to find the field by itself, pydantic-ai rewrites earlier messages, which spoils the cache.
+    if thinking_field:
         profile.update({"openai_chat_thinking_field": thinking_field, "openai_chat_send_back_thinking_parts": "field"})
     return OpenAIChatModel(name, provider=provider, profile=profile)

@@ -38,9 +38,7 @@ def signed_in(provider: Provider) -> Billing | None:
 def route_for(name: str, provider: Provider, size: str) -> Route:
     """The route to a CLI, with its command, its billing and its default model of that size filled in."""
     kind = provider.type or name
-    command = provider.command or ([kind] if kind in PROGRAMS else [])
-    if not command:
-        raise Refused(f"Provider '{name}' needs a `command` that starts an ACP agent, such as [goose, acp].")
+    command = provider.command or [kind]
     if provider.base_url:
         raise Refused(f"Provider '{name}' is a CLI and takes no `base_url`. Set it in its `env`, or in its own config.")
     if provider.billing == "local":

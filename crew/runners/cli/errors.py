@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from crew.runners.base import ErrorKind, Outcome
+from crew.runners.base import ErrorKind, Outcome, failed
 from crew.runners.rate_limits import UNKNOWN_RESET
 
 _STATUS = re.compile(r'(?:status|HTTP|API Error|"code")\W{0,3}([45]\d\d)\b', re.IGNORECASE)
@@ -28,7 +28,7 @@ def classify(message: str, status: int | None = None, retry_after: float | None 
     error_kind, wait = _error_kind(message, status), retry_after or _wait(message)
     if error_kind == "rate" and not wait and re.search(_QUOTA, message, re.IGNORECASE):
         wait = UNKNOWN_RESET
-    return Outcome(error=message.strip(), error_kind=error_kind, retry_after=wait)
+    return failed(error_kind, message.strip(), wait)
 
 
 def _error_kind(message: str, status: int | None) -> ErrorKind:

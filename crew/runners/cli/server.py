@@ -28,7 +28,7 @@ async def load_sdk() -> None:
 
 @asynccontextmanager
 async def serving(tools: Sequence[Tool], call: MakeCall) -> AsyncIterator[str]:
-    """Yields what `bridge` needs in CREW_TOOLS. CallHandler that still run at the end are cancelled."""
+    """Yields what `bridge` needs in CREW_TOOLS. Calls that still run at the end are cancelled."""
     secret = secrets.token_hex(24)
     connections: set[asyncio.Task[None]] = set()
 

@@ -30,7 +30,7 @@ _warmed: set[str | None] = set()
 
 
 @dataclass(eq=False)
-class Candidate:
+class RouteOption:
     route: Route
     tries: int = 0
     failure: Outcome | None = None
@@ -60,7 +60,7 @@ async def run_turn(routes: list[Route], turn: Turn, *, wait_for_quota: bool = Fa
         if row.turn == turn.key and row.role == "outcome":
             return Outcome(**row.data)
 
-    options = [Candidate(route) for route in routes]
+    options = [RouteOption(route) for route in routes]
     for unusable in (option for option in options if option.route.problem):
         unusable.failure, unusable.given_up = Outcome(error=unusable.route.problem, error_kind="auth"), True
     current = None
@@ -82,7 +82,7 @@ async def run_turn(routes: list[Route], turn: Turn, *, wait_for_quota: bool = Fa
             outcome.error_kind == "outage" and option.tries >= TRIES
         )
         if outcome.error_kind == "request" and option.route.guessed and not outcome.progressed:
-            options.insert(options.index(option) + 1, Candidate(replace(option.route, model=None, guessed=False)))
+            options.insert(options.index(option) + 1, RouteOption(replace(option.route, model=None, guessed=False)))
 
     for tried in options:
         # Whoever comes next has nothing better to do than to try again, with a short backoff.
@@ -115,7 +115,7 @@ async def _runner(route: Route) -> Runner:
     return loop
 
 
-async def _next(options: list[Candidate], turn: Turn, wait_for_quota: bool) -> Candidate | None:
+async def _next(options: list[RouteOption], turn: Turn, wait_for_quota: bool) -> RouteOption | None:
     """The model to try now, once its pause is over. None if all are given up."""
     for option in options:
         unusable = option.cause.error_kind == "auth" or (
@@ -141,7 +141,7 @@ async def _next(options: list[Candidate], turn: Turn, wait_for_quota: bool) -> C
     return best
 
 
-def _at_quota(option: Candidate) -> bool:
+def _at_quota(option: RouteOption) -> bool:
     """Whether it is limited for long, or again and again with nobody getting through."""
     limited = option.pause > 0 and option.cause.error_kind == "rate"
     return limited and (option.pause > LONGEST_WAIT or rate_limits.breaker(option.route).failures >= TRIES)

@@ -76,31 +76,20 @@ def warm(routes: Sequence[Route]) -> None:
 def _category(settings: Settings, name: str | None) -> tuple[list[str], Effort | None]:
     if not name:
         return [], None
-    own = {key.lower(): value for key, value in settings.categories.items()}
-    name = name.lower()
+    own, name = settings.categories, name.lower()
     if name not in own and name not in CATEGORIES:
         raise Refused(f"There is no category '{name}'. {suggest(name, {*own, *CATEGORIES})}")
     effort = CATEGORIES.get(name, {}).get("effort")
     return (own[name].model, own[name].effort or effort) if name in own else ([], effort)
 
 
-def provider_named(settings: Settings, name: str) -> tuple[str, Provider]:
-    """The provider's name as config spells it, and its settings with the type filled in."""
-    known = {key.lower(): key for key in (*TYPES, *settings.providers)}
-    if name.lower() not in known:
-        raise Refused(f"There is no provider '{name}'. A model is named provider/model. {suggest(name, known)}")
-    name = known[name.lower()]
-    provider = settings.providers.get(name) or Provider()
-    kind = provider.type or name.lower()
-    if kind not in TYPES:
-        raise Refused(f"providers.{name} needs a `type`. {suggest(kind, TYPES)}")
-    return name, provider.model_copy(update={"type": kind})
-
-
 def named(settings: Settings, text: str, size: str = "medium") -> Route:
     """The route for provider/model, or for a provider's default model of this size."""
     name, _, model = text.strip().partition("/")
-    name, provider = provider_named(settings, name)
+    if (name := name.lower()) not in (known := provider_names(settings)):
+        raise Refused(f"There is no provider '{name}'. A model is named provider/model. {suggest(name, known)}")
+    provider = settings.providers.get(name) or Provider()
+    provider = provider.model_copy(update={"type": provider.type or name})
     kind = TYPES[str(provider.type)]
     if kind.cli:
         try:
@@ -126,8 +115,6 @@ def _api(name: str, provider: Provider, model: str) -> Route:
         problem = f"{variable} is not set. Export it, or choose another model with --model."
     if provider.type == "ollama":
         url = _ollama_address(url or os.environ.get("OLLAMA_HOST") or "127.0.0.1")
-    elif provider.type == "openai-compatible" and not url:
-        raise Refused(f"providers.{name} needs a `base_url`, such as http://127.0.0.1:8080/v1.")
     local = provider.type == "ollama" and urlsplit(url).hostname != "ollama.com" and not model.endswith("cloud")
     provider = provider.model_copy(update={"base_url": url, "api_key_env": variable})
     return Route(name, provider, model, provider.billing or ("local" if local else "api"), problem=problem)

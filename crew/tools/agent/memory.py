@@ -1,7 +1,7 @@
 """An agent's way to the memory that all agents share."""
 
 from crew.journal.events import TaskAdded
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from crew.memory.injection import line
 from crew.memory.privacy import Scrubber
 from crew.memory.ranking import is_credible
@@ -9,8 +9,8 @@ from crew.tools.core.base import tool
 from crew.tools.core.context import Context
 
 
-def _bank(context: Context) -> Bank:
-    return Bank(context.config.root, context.checkout.path)
+def _bank(context: Context) -> MemoryBank:
+    return MemoryBank(context.config.root, context.checkout.path)
 
 
 def scrubber(context: Context) -> Scrubber:

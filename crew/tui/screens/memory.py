@@ -9,7 +9,7 @@ from textual.widgets import Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from crew.journal.display import plural
-from crew.memory.bank import LONGEST, Bank
+from crew.memory.bank import LONGEST, MemoryBank
 from crew.memory.ranking import Hit, is_credible
 from crew.memory.store import Scope
 from crew.tui.dialogs import Ask, scroll_keys
@@ -48,7 +48,7 @@ class Memories(Page):
 
     async def _load(self, chosen: str = "", row: int = 0) -> None:
         query = self._box.value.strip()
-        with Bank(self.crew.root) as bank:
+        with MemoryBank(self.crew.root) as bank:
             self._hits = bank.search(query, SHOWN // 4, floor=False) if query else bank.newest(SHOWN)
             total = bank.count()
         nothing = Option("No memory matches." if total else EMPTY, disabled=True)
@@ -104,7 +104,7 @@ class Memories(Page):
         async def add() -> None:
             title = "Remember in this project" if scope == "project" else "Remember in all projects"
             if text := await self.crew.ask(Ask(title, "A convention, a decision or a pitfall")):
-                with Bank(self.crew.root) as bank:
+                with MemoryBank(self.crew.root) as bank:
                     memory, new = bank.add(text, scope=scope)
                 self.crew.toast(f"{'Remembered as' if new else 'Merged with'} {memory.id}.")
                 with self._box.prevent(Input.Changed):
@@ -116,7 +116,7 @@ class Memories(Page):
     def action_forget(self) -> None:
         async def forget(hit: Hit) -> None:
             if await self.crew.confirm(f"Forget {hit.memory.id}?", hit.memory.text, "Forget", "Keep"):
-                with Bank(self.crew.root) as bank:
+                with MemoryBank(self.crew.root) as bank:
                     bank.forget(hit.memory)
                 await self._load(row=self._list.highlighted or 0)
 

@@ -69,9 +69,9 @@ class ConversationBuilder:
             case ev.Prompted() if leads:
                 self._spoke = False
                 log.add()
-            case ev.Phase() if log.entries and log.entries[-1].kind == "rule":
+            case ev.PhaseStarted() if log.entries and log.entries[-1].kind == "rule":
                 log.change(log.entries[-1], title=one_line(event.name))  # a resume passes through those already done
-            case ev.Phase():
+            case ev.PhaseStarted():
                 log.add(rule(event.name))
             case ev.TaskEnded() if not leads:
                 said, took = event.error or event.result or event.status, display.task_time(state.tasks[event.task])

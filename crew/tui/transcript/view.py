@@ -33,14 +33,14 @@ class Transcript(Widget, can_focus=True):
         Binding("c", "copy", "Copy"),
     ]
 
-    def __init__(self, log: Log | None = None, *, follow: bool = True, brief: bool = False, id: str | None = None):
+    def __init__(self, *, follow: bool = True, brief: bool = False, id: str | None = None):
         """With `follow` it keeps to the end as the log grows, until the user scrolls away."""
         super().__init__(id=id)
         self._follow, self._brief = follow, brief
         self._rows: list[tuple[Place, Strip]] = []
         self._drawn: dict[LogEntry, tuple[object, list[Strip]]] = {}
         self._at_end = True
-        self.show(log or Log())
+        self.show(Log())
 
     def show(self, log: Log) -> None:
         self.shown, self._seen, self._cursor = log, -1, 0

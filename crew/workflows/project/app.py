@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crew.config import documents
-from crew.errors import CrewError, Refused
+from crew.errors import Refused
 from crew.journal import locks
 from crew.workflows import launch
 from crew.workflows.project import docs
@@ -19,7 +19,6 @@ from crew.workflows.project.store import Store, required
 LOG, SPEC, STOP = "app.log", "order.json", "stop"
 SHOWN_BYTES = 20_000
 FIRST_OUTPUT_SECONDS = 5
-STOP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -76,12 +75,9 @@ def start(store: Store, confirm: Callable[[str], None]) -> App:
 
 def stop(store: Store) -> bool:
     """Whether it was running."""
-    was, deadline = status(store).running, time.monotonic() + STOP_SECONDS
+    was = status(store).running
     (_folder(store) / STOP).touch()
-    while status(store).running:
-        if time.monotonic() > deadline:
-            raise CrewError("The app was told to stop, and has not yet. Is its process suspended?")
-        time.sleep(0.05)
+    locks.wait_while(lambda: status(store).running, "The app was told to stop, and has not yet.")
     return was
 
 

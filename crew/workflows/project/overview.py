@@ -1,11 +1,13 @@
 """A project as it stands, for `status`, for JSON and for the screens."""
 
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from crew.journal.display import count
 from crew.journal.events import RunStatus
 from crew.journal.state import RunState, TaskState, Usage
+from crew.journal.teams import Execution
 from crew.workflows.project import app, docs
 from crew.workflows.project.next_actions import due_work, gate
 from crew.workflows.project.state import ANSWERED, Line, Phase, Project
@@ -77,20 +79,14 @@ class Overview:
             *(Item(o.id, "order", o.change.summary, ["apply", "reject"], o.diff) for o in orders),
         ]
 
-    def tasks(self, phase: Phase, *, ever: bool = False) -> dict[str, TaskState]:
-        """Those of the phase's present attempt, by their key within it; or those of all its attempts."""
-        found = ((*key.partition("/")[::2], task) for key, task in self.run.task_ids.items())
-        if ever:
-            return {
-                task: self.run.tasks[task]
-                for build, _, task in found
-                if build.rpartition("-")[0] == f"phase-{phase.id}"
-            }
-        return {rest: self.run.tasks[task] for build, rest, task in found if build == phase.key}
+    def tasks(self, phase: Phase) -> dict[str, TaskState]:
+        """Those of the phase's present attempt, by their key within it."""
+        return Execution(phase.id, self.run, phase.key).tasks
 
     def usage(self, phase: Phase) -> Usage:
         """Of all its attempts."""
-        used = [task.usage for task in self.tasks(phase, ever=True).values()]
+        own = re.compile(rf"phase-{re.escape(phase.id)}-\d+/")
+        used = [self.run.tasks[task].usage for key, task in self.run.task_ids.items() if own.match(key)]
         sums = (sum(getattr(u, name) for u in used) for name in ("input_tokens", "cached_tokens", "output_tokens"))
         billed, priced = sum(u.billed_usd for u in used), any(u.priced for u in used)
         return Usage(next(sums), next(sums), next(sums), billed, any(u.unpriced for u in used), priced)

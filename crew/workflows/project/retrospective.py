@@ -7,7 +7,7 @@ from crew.engine.agents.memory_hooks import memory_optional
 from crew.engine.run import Run
 from crew.errors import CrewError, Refused
 from crew.journal.display import plural
-from crew.memory.bank import Bank
+from crew.memory.bank import MemoryBank
 from crew.text import bullets, clip, headline, mask, sections
 from crew.workflows.project import docs, git
 from crew.workflows.project.state import Project
@@ -62,7 +62,7 @@ async def hold(run: Run, store: Store) -> None:
 def _remember(run: Run, lessons: list[str]) -> None:
     if not run.settings.memory.enabled:
         return
-    with memory_optional(run), Bank(run.config.root) as bank:
+    with memory_optional(run), MemoryBank(run.config.root) as bank:
         for lesson in lessons:
             with suppress(Refused):  # too long, or nothing but a secret
                 bank.add(lesson, scope="user", source=SOURCE)
@@ -71,7 +71,7 @@ def _remember(run: Run, lessons: list[str]) -> None:
 def recalled(run: Run) -> list[str]:
     """The newest lessons. They are about planning, so a search by the product's words would miss them."""
     if run.settings.memory.enabled:
-        with memory_optional(run), Bank(run.config.root) as bank:
+        with memory_optional(run), MemoryBank(run.config.root) as bank:
             found = bank.stores["user"].where("source = ? ORDER BY 1 DESC LIMIT ?", SOURCE, MOST_RECALLED)
             return [memory.text for memory in found]
     return []

@@ -7,7 +7,7 @@ from typing import Self
 
 from crew.config.load import Config, load
 from crew.errors import Refused
-from crew.journal.database import connect
+from crew.journal.database import connect, transaction
 from crew.journal.store import Journal
 from crew.workflows.project.state import Project
 
@@ -45,8 +45,8 @@ class Store:
     @contextmanager
     def change(self) -> Iterator[Project]:
         """All or nothing, and one at a time. Others wait meanwhile, so the block must be quick and must not await."""
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
+        assert not self._db.in_transaction, "The outer change would overwrite this one"
+        with transaction(self._db):
             project = Project.model_validate_json(self._db.execute("SELECT data FROM project").fetchone()[0])
             yield project
             self._db.execute("UPDATE project SET revision = revision + 1, data = ?", (project.model_dump_json(),))

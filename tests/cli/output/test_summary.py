@@ -44,6 +44,6 @@ def test_every_ending_writes_a_report(crew, repo, model, tmp_path):
 def test_the_time_of_a_run_leaves_out_the_night_between_its_stop_and_its_resume():
     request = {"workflow": "lead"}
     first = [ev.RunStarted(request, at=100), ev.RunEnded("stopped", 3, at=102)]
-    killed = [ev.RunStarted(request, at=40_000), ev.Phase("build", at=40_001)]
+    killed = [ev.RunStarted(request, at=40_000), ev.PhaseStarted("build", at=40_001)]
     last = [ev.RunStarted(request, at=80_000), ev.RunEnded("done", 0, at=80_004), ev.Notice("Later.", at=90_000)]
     assert run_time(fold("run", first + killed + last)) == "7.0s"

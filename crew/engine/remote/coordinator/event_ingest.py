@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 
 from crew.engine.remote.protocol import JOIN, RemoteEvent
 from crew.engine.run import Run
@@ -23,15 +22,11 @@ class EventIngest:
         self._delegates: dict[str, asyncio.Future[None]] = {}
         """Placeholders in `run.working`, through which the user cancels a delegate."""
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Events enter with their numbers or not at all, so that no spending is counted twice after a crash."""
-        with self._run.journal.db:
-            self._run.journal.db.execute("BEGIN IMMEDIATE")
-            yield
-
     def take(self, root: str, events: Iterable[RemoteEvent], *, late: bool = False) -> None:
-        """Of a worker that is `late`, because it has lost its task, only the spending counts."""
+        """Of a worker that is `late`, because it has lost its task, only the spending counts.
+
+        Call it in a transaction, so that no spending is counted twice after a crash.
+        """
         run, marks = self._run, {}
         for attempt_id, number, kind, fields in events:
             if number <= self._taken.get(attempt_id, _RECEIVED.get(run, attempt_id) or 0):

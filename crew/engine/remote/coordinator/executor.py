@@ -10,6 +10,7 @@ from collections import defaultdict
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from temporalio.client import Client, WorkflowFailureError
@@ -31,6 +32,7 @@ from crew.engine.run import Run
 from crew.engine.run_log import Memo
 from crew.errors import CrewError, Stop
 from crew.journal import events as ev
+from crew.journal.database import transaction
 from crew.text import mask
 from crew.workspace.checkout import Checkout
 
@@ -50,7 +52,6 @@ class RemoteExecutor:
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._serving = AsyncExitStack()
         self._unavailable: Stop | None = None
-        self._checkpoints: Checkpoints | None = None
         self._uploaded = False
         self._ranks: dict[str, int] = defaultdict(int)
         """By order, that of the latest attempt to report."""
@@ -80,12 +81,9 @@ class RemoteExecutor:
         """A worker holds nothing between attempts."""
         await self._local.release(task, save=save)
 
-    @property
+    @cached_property
     def checkpoints(self) -> Checkpoints:
-        self._checkpoints = self._checkpoints or Checkpoints(
-            self._run.repo, str(self._settings.git_remote), self._run.id
-        )
-        return self._checkpoints
+        return Checkpoints(self._run.repo, str(self._settings.git_remote), self._run.id)
 
     async def _dispatch(
         self, kind: Kind, subject: str, step: str, work: dict[str, Any], commits: list[str], task: str = ""
@@ -197,7 +195,7 @@ class RemoteExecutor:
         commits, entries = await self.checkpoints.fetch(log)
         tip, entries = commits[-1], entries[commits.index(order["commit"]) + 1 :]
         ending: dict[str, Any] = entries[-1].get("ending", {}) if entries else {}
-        with self._ingest.transaction():
+        with transaction(run.journal.db):
             for entry in entries:
                 self._ingest.take(order["task"], entry["news"])
                 protocol.store_rows(run.journal, run.id, entry["rows"])
@@ -262,7 +260,7 @@ class RemoteExecutor:
         current = self._is_open(report["log"]) and self._order(report["log"])["commit"] == order
         late = not current or report["rank"] < self._ranks[order]
         if report["news"] or report["read"]:
-            with ingest.transaction():
+            with transaction(run.journal.db):
                 ingest.take(task, report["news"], late=late)
                 ingest.count_notes(task, {} if late else report["read"])
         steering = protocol.steering(run, task, ingest.cancelled(task))

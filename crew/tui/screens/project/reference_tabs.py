@@ -1,7 +1,6 @@
 """The tabs to look things up in and to set things in: documents and roles, skills, settings, activity and usage."""
 
-import time
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
 from typing import Any
 
@@ -9,7 +8,7 @@ from crew.config.definitions.skills import read_skills
 from crew.journal import display
 from crew.journal.usage import tally
 from crew.skills.sources import CATALOG
-from crew.text import headline
+from crew.text import clock, headline
 from crew.tui.screens.project.rows import WHOLE, Row, TabData, Trigger, markdown, only
 from crew.tui.transcript.entries import Log, note, rule
 from crew.workflows.project import docs, roles
@@ -95,9 +94,7 @@ def settings(data: TabData) -> list[Row]:
         text = partial(markdown, f"**{shown.capitalize()}.** When it is on, {about}")
         rows.append(Row(key, label, text, [switch], aside=shown))
     for keys, (label, about) in VALUES.items():
-        value: Any = data.config.settings
-        for key in keys:
-            value = getattr(value, key)
+        value: Any = reduce(getattr, keys, data.config.settings)
         shown = (", ".join(value) or "detected") if isinstance(value, list) else f"{value:,.10g}"
         typing = Trigger("A new value, for this project", "update-config", into=("patch", *keys))
         text = partial(markdown, f"**{shown}**\n\n{about}")
@@ -105,13 +102,9 @@ def settings(data: TabData) -> list[Row]:
     return rows
 
 
-def _clock(at: float) -> str:
-    return time.strftime("%b %d %H:%M", time.localtime(at))
-
-
 def timeline(project: Project) -> Log:
     log = Log(WHOLE)
-    for minute, events in groupby(project.timeline, lambda event: _clock(event[0])):
+    for minute, events in groupby(project.timeline, lambda event: clock(event[0])):
         log.add(rule(minute)).say("\n".join(f"- {headline(text, 600)}" for _, text in events))
     return log
 
@@ -119,7 +112,7 @@ def timeline(project: Project) -> Log:
 def _messages(project: Project) -> Log:
     log = Log(WHOLE)
     for each in project.board:
-        log.add(rule(f"{each.sender} → {each.to}{' · bug' * each.bug} · {_clock(each.at)}")).say(each.text)
+        log.add(rule(f"{each.sender} → {each.to}{' · bug' * each.bug} · {clock(each.at)}")).say(each.text)
     return log if project.board else log.add(note("Nobody has written yet."))
 
 

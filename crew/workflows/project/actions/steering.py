@@ -1,15 +1,12 @@
 """Pausing, stopping and resuming the work, and changing its settings."""
 
-import time
 from typing import Any
 
 from crew.config.merging import leaves
-from crew.errors import CrewError
+from crew.journal.locks import wait_while
 from crew.journal.store import Control
 from crew.workflows.project import configuring
 from crew.workflows.project.actions.base import Act, action
-
-STOP_SECONDS = 30
 
 
 @action(aside=True)
@@ -23,15 +20,12 @@ def pause(act: Act) -> str:
 @action(slow=True, aside=True)
 def stop(act: Act) -> str:
     """Stop all work now. Nothing is lost: `resume` goes on."""
-    store, deadline = act.store, time.monotonic() + STOP_SECONDS
+    store = act.store
     with store.change() as project:
         project.paused = True
         project.log("You stopped the project.")
     store.journal.send(store.run, Control("stop"))
-    while store.journal.is_live(store.run):
-        if time.monotonic() > deadline:
-            raise CrewError("The project was told to stop, and has not yet. Is its process suspended?")
-        time.sleep(0.05)
+    wait_while(lambda: store.journal.is_live(store.run), "The project was told to stop, and has not yet.")
     return "Stopped."
 
 

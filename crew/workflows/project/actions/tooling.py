@@ -5,7 +5,7 @@ from crew.workflows.project import app, roles
 from crew.workflows.project.actions.base import Act, Done, action
 
 
-def _install(act: Act, source: str) -> tuple[str, list[str]]:
+def _install(source: str) -> tuple[str, list[str]]:
     """Into the user's own folder, where no agent can change it."""
     from crew.skills.install import add
 
@@ -38,7 +38,7 @@ def skill_select(act: Act, id: str, agents: list[str] | None = None, value: bool
         return str(skill_remove(act, id, agents))
     agents, skills = _known_agents(act, agents), act.store.config().skills
     fetch = id in CATALOG and id not in (*skills.active, *skills.off, *skills.broken)
-    name, warnings = _install(act, id) if fetch else (skills.get(id).name, [])
+    name, warnings = _install(id) if fetch else (skills.get(id).name, [])
     return _give(act, name, agents, warnings)
 
 
@@ -46,7 +46,7 @@ def skill_select(act: Act, id: str, agents: list[str] | None = None, value: bool
 def skill_add_url(act: Act, url: str, agents: list[str] | None = None) -> str:
     """Install a skill from a git or GitHub address, and give it to `agents`, or to the whole team."""
     agents = _known_agents(act, agents)
-    name, warnings = _install(act, url)
+    name, warnings = _install(url)
     return _give(act, name, agents, warnings)
 
 
