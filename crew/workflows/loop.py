@@ -57,7 +57,7 @@ async def work(run: Run) -> str:
         red, base = await plan.checks.baseline(), plan.candidate.base
         last = ev.RoundEnded(0, base, await run.repo.tree_of(base), "", describe(red), [each.command for each in red])
         trees, fewest, moved = {last.tree}, len(red), 0
-        while not last.done:
+        while not (last.done and (await _accept(plan, last.number)).accepted):
             if last.number + 1 not in run.state.rounds:
                 _enforce_limits(run, moved, last)
                 await _round(plan, last)
@@ -66,7 +66,6 @@ async def work(run: Run) -> str:
                 moved = last.number
             trees.add(last.tree)
             fewest = min(fewest, len(last.failing))
-        await _accept(plan, last.number)
         await deliver(run, plan.latest())
     return last.note or f"The goal is met, after {plural(last.number, 'round')}."
 

@@ -75,7 +75,10 @@ async def _review(
     run.phase("review")
     critic = adviser(run, f"{plan.candidate.key}/review", "review", "critic", "Review the result")
     prompt = f"{REVIEW}\n\n{sections(requirements=requirements)}\n\n{facts}"
-    critic_reviews = review_findings(run, critic, f"{run.state.failures}.{number}", prompt, checkout)
+    turn, tree = f"{run.state.failures}.{number}", partial(run.repo.tree_of, plan.candidate.tip)
+    if await run.step(f"reviewed/{critic.task}/{turn}", tree) != await tree():  # a resume has changed the result
+        turn += f".{await tree()}"
+    critic_reviews = review_findings(run, critic, turn, prompt, checkout)
     if number or "sage" not in run.config.agents:
         return await critic_reviews, []
     findings, advice = await together(critic_reviews, _review_design(plan, checkout))

@@ -139,6 +139,38 @@ def test_a_conflict_with_the_users_edits_writes_nothing(job, repo):
     assert job.read() == "mine = 1\n" and not (repo / "b.txt").exists()
 
 
+@promise(but=["lead", "project"])
+def test_a_check_that_a_resume_adds_is_run_though_the_result_was_accepted(job, repo):
+    job.script(READ, FEATURE, meanwhile(lambda: write_files(repo, {"app.py": "mine = 1\n"})))
+    assert job.run().code
+    git(repo, "checkout", "app.py")
+    result = job.resume("--check", "test -e absent")
+    assert result.code and not result.json["verified"] and "NEW" not in job.read(), result
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("job", ["ultrawork"], indirect=True)
+def test_an_approval_does_not_cover_a_fix_that_is_made_after_a_resume(job):
+    server = job.script(READ, FEATURE)
+    script, report = server.script, Hold("Done.")
+
+    def reply(request):
+        if "The work is finished" in request.last:
+            return report(request)
+        if request.agent == "craftsman":
+            return steps(write("wanted"), "Done.")(request)
+        return REJECT if request.agent == "critic" and "wanted" in request.last else script(request)
+
+    server.script = reply
+    process = job.crew.start(*job.command)
+    report.wait()
+    process.kill()
+    process.wait()
+    report.release()
+    result = job.resume("--check", "test -e wanted")
+    assert result.code and "Critic did not approve" in result.out and not result.json["verified"], result
+
+
 @promise()
 @pytest.mark.parametrize("start", ["HEAD", "HEAD~"])
 def test_nothing_is_committed_on_a_branch_that_the_user_has_switched_to(job, repo, start):

@@ -61,7 +61,8 @@ async def accept(
 
     Without a `reviewer`, Critic is asked only about tests that no longer hold. `fresh` uses no earlier check result.
     """
-    if not (replay and (verdict := run.state.verdicts.get((candidate.key, turn)))):
+    verdict = run.state.verdicts.get((candidate.key, turn)) if replay else None
+    if not (verdict and await _holds(run, candidate, verdict)):
         # Should the review fail, this is all that is known of the tip.
         verdict = candidate.verdict = replace(await check(run, candidate, candidate.tip, fresh=fresh), turn=turn)
         if not verdict.problem:
@@ -72,6 +73,13 @@ async def accept(
         run.emit(verdict)
     candidate.verdict = verdict
     return verdict
+
+
+async def _holds(run: Run, candidate: Candidate, verdict: Verdict) -> bool:
+    """Whether a resumed run can go by it. That run may have more checks, or a later tip, than were judged."""
+    if verdict.tree == await run.repo.tree_of(candidate.tip):
+        return all(each.run in verdict.checks for each in candidate.checks.all)
+    return bool(verdict.problem or verdict.findings or verdict.advice)  # the later tip is the answer to these
 
 
 async def check(run: Run, candidate: Candidate, commit: str, *, fresh: bool = False) -> Verdict:
