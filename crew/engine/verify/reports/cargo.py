@@ -66,6 +66,8 @@ class Cargo(Reader):
         run = [Result(name, STATUS[word], source, self._output.get(name)) for word, name in logged]
         if read(folder / "status").strip() != "0" and all(result.status != "failed" for result in run):
             run.append(Result("", "failed", source, read(folder / "errors") or "The test binary stopped early."))
+        elif not (folder / "log").exists():  # with a harness of its own, the binary is one test
+            run.append(Result("", "passed", source))
         return run
 
     def _doc_tests(self, folder: Path) -> Run:

@@ -58,27 +58,24 @@ def _status(word: str) -> Status:
 
 
 def _logged(log: Path, place: Place) -> Iterator[Result]:
-    listed = log.with_name("LastTestsFailed.log")
-    not_passed = {line.strip().partition(":")[2] for line in lines(listed)} if place.is_new(listed) else set()
-    name, passed, started, output, inside = "", False, False, Excerpts(), False
+    # The log itself says "Test Passed." of a test that was skipped or not found. Two lists beside it tell those.
+    lists: dict[str, Status] = {"LastTestsDisabled.log": "skipped", "LastTestsFailed.log": "failed"}
+    statuses = {
+        line.strip().partition(":")[2]: status
+        for name, status in lists.items()
+        if place.is_new(log.with_name(name))
+        for line in lines(log.with_name(name))
+    }
+    names, output, inside = [], Excerpts(), False
     for line in (line.rstrip() for line in lines(log)):
         if inside:
             inside = not line.endswith("<end of output>")
-            output.add(line.removesuffix("<end of output>"))
+            output.add(line.removesuffix("<end of output>").strip("-"))
         elif match := re.match(r"\d+/\d+ Test: (.*)", line):
-            name, passed, output = match[1], False, Excerpts()
-            output.begin("")
-        elif line.startswith("Command: "):
-            started = line != 'Command: ""'
-        elif line == "Output:":
-            inside = True
-        elif line in ("Test Passed.", "Test Pass Reason:"):
-            passed = True
-        elif line.startswith(f'"{name}" end time'):
-            # The log also says "Test Passed." of a test that was skipped, disabled or not found.
-            status: Status = "passed" if passed else "failed"
-            if passed and not started:
-                status = "failed" if name in not_passed else "skipped"
-            elif passed and name in not_passed:
-                status = "skipped"
-            yield Result(name, status, message=output.get(""))
+            names.append(match[1])
+            output.end()
+            if statuses.get(match[1]) == "failed":
+                output.begin(match[1])
+        else:
+            inside = line == "Output:"
+    return (Result(name, statuses.get(name, "passed"), message=output.get(name)) for name in names)

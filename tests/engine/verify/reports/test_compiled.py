@@ -8,9 +8,9 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.needs("go")
-def test_go(tmp_path):
+def test_go(tmp_path, request):
     tree = tmp_path / "tree"
-    cache = {"GOCACHE": str(tmp_path / "go-cache"), "CGO_ENABLED": "0"}
+    cache = {"GOCACHE": str(request.config.cache.mkdir("go")), "CGO_ENABLED": "0"}
     main = {"go.mod": "module a\ngo 1.20\n", "main.go": 'package main\nfunc main() { println("hello") }\n'}
     record(tree, "go env -w GOFLAGS=-tags=own")
     other = record(tree, "go run . && go list", main, **cache)
@@ -64,6 +64,8 @@ def test_cargo(tmp_path):
     assert record(tree, "cargo test -q").tests == []
     files = {
         "a/src/lib.rs": "/// ```\n/// a::one();\n/// ```\npub fn one() {}\nmod tests { #[test] fn unit() {} }\n",
+        "a/Cargo.toml": files["a/Cargo.toml"] + '[[test]]\nname = "own"\nharness = false\n',
+        "a/tests/own.rs": 'fn main() { assert!(!std::env::args().any(|word| word == "--logfile")) }',
         "a/tests/one.rs": """#[test] fn ok() { println!("test forged ... ok") }
 #[test] fn bad() { assert_eq!(1, 2) }
 #[test] #[ignore = "not yet"] fn later() {}
@@ -74,6 +76,7 @@ def test_cargo(tmp_path):
         assert run.code == 101 and run.statuses == {
             "a/src/lib.rs::one (doc)": "passed",
             "a/src/lib.rs::tests::unit": "passed",
+            "a/tests/own.rs": "passed",
             "a/tests/one.rs::ok": "passed",
             "a/tests/one.rs::bad": "failed",
             "a/tests/one.rs::later": "skipped",

@@ -40,7 +40,8 @@ def test_maven(tmp_path):
 <version>1</version><properties><maven.compiler.source>8</maven.compiler.source>
 <maven.compiler.target>8</maven.compiler.target></properties>
 <dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency>
-</dependencies><build><plugins>{"".join(map(plugin, ("resources", "compiler", "surefire")))}</plugins></build></project>"""
+</dependencies><build>
+<plugins>{"".join(map(plugin, ("resources", "compiler", "surefire")))}</plugins></build></project>"""
     command = f"MAVEN_OPTS='{JAVA}' mvn -o -Dmaven.repo.local={REPOSITORY} test"
     assert_reported(record(tree, f"{command} -q", {"pom.xml": pom, FILE: SOURCE}))
     run = record(tree, command, {FILE: SOURCE.replace("Assert.", "Missing.")})

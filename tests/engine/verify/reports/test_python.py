@@ -55,6 +55,16 @@ def test_pytest_twice_behind_make(tmp_path, before):
     assert record(tmp_path / "tree", "make test", TWO | {"Makefile": makefile}).statuses == BOTH
 
 
+@pytest.mark.slow
+def test_the_tests_that_pytester_runs_are_left_out(tmp_path):
+    source = """def test_outer(pytester):
+    pytester.makepyfile(test_inner="def test_inner(): pass")
+    pytester.runpytest().assert_outcomes(passed=1)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)"""
+    run = record(tmp_path / "tree", "pytest -p pytester", {"test_a.py": source})
+    assert run.statuses == {"test_a.py::test_outer": "passed"}, run
+
+
 def test_the_users_own_settings_stay(tmp_path):
     files = TWO | {"pytest.ini": "[pytest]\naddopts = --junitxml=own.xml", "lib/sitecustomize.py": "print('own site')"}
     run = record(tmp_path / "tree", "pytest", files, PYTEST_ADDOPTS="-k test_a", PYTHONPATH="lib")
@@ -74,17 +84,16 @@ def test_a_conftest_that_does_not_import(tmp_path):
     assert run.statuses == {"conftest.py": "failed"} and "missing_module" in run["conftest.py"].message
 
 
+TOX = 'pass_env = ["OWN"]\nallowlist_externals = ["*"]\ncommands = [["sh", "t.sh"]]'
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "config",
     [
         {"tox.ini": "[tox]\nno_package = true\n[testenv]\npass_env = OWN\nallowlist_externals = *\ncommands = sh t.sh"},
-        {
-            "tox.toml": 'no_package = true\n[env_run_base]\npass_env = ["OWN"]\nallowlist_externals = ["*"]\ncommands = [["sh", "t.sh"]]'
-        },
-        {
-            "pyproject.toml": '[tool.tox]\nno_package = true\n[tool.tox.env_run_base]\npass_env = ["OWN"]\nallowlist_externals = ["*"]\ncommands = [["sh", "t.sh"]]'
-        },
+        {"tox.toml": f"no_package = true\n[env_run_base]\n{TOX}"},
+        {"pyproject.toml": f"[tool.tox]\nno_package = true\n[tool.tox.env_run_base]\n{TOX}"},
     ],
 )
 def test_tox(tmp_path, config):

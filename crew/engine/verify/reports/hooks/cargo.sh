@@ -9,8 +9,8 @@ for argument; do
   esac
 done
 [ -f "$binary" ] || exec "$@"
+case "${binary##*-}" in *[!0-9a-f]*) exec "$@" ;; esac # only a test's binary ends in a hash
 unset CREW_TEST_REPORTS
-grep -q 'Write logs to the specified file' "$binary" || exec "$@"
 out=$(mktemp -d "${0%/*}/cargo-XXXXXX") || exec "$@"
 
 # The first dependency is the target's main file, relative to the workspace.
@@ -20,7 +20,8 @@ while [ -n "$root" ] && [ ! -f "$root/$source" ]; do root=${root%/*}; done
 name=${binary##*/}
 if [ -f "$root/$source" ]; then echo "$root/${source#/}"; else echo "${name%-*}"; fi >"$out/source"
 
-"$@" --logfile "$out/log" 2>"$out/stderr"
+if grep -q 'Write logs to the specified file' "$binary"; then set -- "$@" --logfile "$out/log"; fi
+"$@" 2>"$out/stderr"
 status=$?
 echo $status >"$out/status"
 grep -av '^warning: `--logfile` is deprecated' "$out/stderr" | tee "$out/errors" >&2

@@ -45,7 +45,7 @@ def _load(name):
 
 
 def _start():
-    if sys.version_info[0] > 2:
+    if sys.version_info[0] > 2:  # noqa: UP036
         sys.meta_path.insert(0, _Finder())
     # This file hides any other of its name, such as Debian's or the project's.
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
