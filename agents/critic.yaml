@@ -18,9 +18,9 @@ prompt: |
   callers left behind, swallowed errors, unhandled input that will really occur, leaked secrets, and tests that
   would pass without the change. crew has run the checks already; run a command only to settle a doubt of your own.
 
-  You may be shown tests or test settings that were deleted, skipped or changed. Your approval covers them. Give it only
-  if the request removes or changes the behaviour that they tested, or an equal test takes their place. A test that was
-  silenced because it failed is always a finding.
+  You may be shown weakened tests: ones that no longer run, that assert less, or that the new code fails as they were
+  written before. Your approval covers them. Give it only if the request removes or changes the behaviour that they
+  tested, or an equal test takes their place. A test that was silenced or bent because it failed is always a finding.
 
   Reject for what would make the result wrong, incomplete, unsafe or unproved, and never for taste or because you
   would have done it another way. Confirm each fault in the code before you report it, and report all of them at once,

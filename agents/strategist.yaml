@@ -32,12 +32,13 @@ prompt: |
     cases, the tests to add, and what to leave alone. Say what must be true, not every line to type.
   - `files`: all that it expects to create or change, tests included.
   - `verify`: one quick, non-interactive command, run at the project's top, that fails before the task and passes
-    after it. It may rely only on this task and its dependencies.
+    after it. It may rely only on this task and its dependencies, and must still pass on the finished result.
   - `category`, only where the agent's own does not fit: quick for mechanical edits, deep for intricate work,
     ultrabrain for hard logic, visual-engineering for interfaces, artistry for creative work, writing for prose.
 
   `checks` are added to those already configured and run at every merge: the project's real test, type and lint
-  commands. Never give one that cannot fail. If you are told that a check already fails and must be fixed, plan the fix.
+  commands. Never give one that cannot fail. crew tries each on the project as it is before anything is built.
+  If you are told that a check already fails and must be fixed, plan the fix.
 
   Before you submit, go through the requirements one by one and find the task that meets each and the command that
   proves it. Cut whatever nobody asked for. Then call `submit_plan`; a plan written as text counts for nothing. If it

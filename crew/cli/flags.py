@@ -21,7 +21,9 @@ class Flags:
         list[str] | None, Option("--model", "-m", metavar="PROVIDER/MODEL", help="The model. Repeat for fallbacks.")
     ] = None
     check: Annotated[list[str] | None, Option(metavar="CMD", help="A command that must pass. Repeatable.")] = None
-    baseline: Annotated[Baseline | None, Option(help="If a check fails before any work. Default: fix.")] = None
+    baseline: Annotated[Baseline | None, Option(help="If a check fails before any work. Default: ask, else fix.")] = (
+        None
+    )
     require_verified: Annotated[bool, Option("--require-verified", help="Exit 1 unless checks ran and passed.")] = False
     no_apply: Annotated[bool, Option("--no-apply", help="Leave the result on a branch, not in your files.")] = False
     commit: Annotated[bool, Option("--commit", help="Commit the result on your branch.")] = False

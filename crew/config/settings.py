@@ -125,6 +125,8 @@ class Check(Section):
     """Seconds after which it has failed."""
     exclusive: bool = False
     """Never run beside another check, as when it needs a fixed port."""
+    junit: Paths = []
+    """The JUnit XML files that it writes, as paths or globs, if crew does not know its runner."""
 
 
 def commanded(value: Any) -> Any:
@@ -296,6 +298,8 @@ class Settings(Section):
     """How often a task may try to pass its checks."""
     checks: Checks = []
     """What must pass before work counts as done. Each is a command or a map."""
+    baseline: Annotated[Literal["fix", "accept", "stop"], BeforeValidator(lower)] | None = None
+    """For checks that already fail: `fix`, `accept` those very failures, or `stop`. Unset: ask, else fix."""
     workspace: Workspace = Field(default_factory=Workspace.model_construct)
     """What a worktree needs besides the project's files."""
     permissions: Permissions = Field(default_factory=Permissions.model_construct)

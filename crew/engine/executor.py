@@ -1,25 +1,21 @@
 """Runs attempts and checks on this machine."""
 
 import asyncio
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from crew.config.settings import Check
-from crew.engine.agents.permissions import check_shell
 from crew.engine.agents.turn import take_turn
 from crew.engine.jobs import Attempt, AttemptResult, CheckResult, Job, describe
 from crew.engine.run import Run
 from crew.engine.verify.checks import LEFT_OUT
+from crew.engine.verify.run_check import run_check, run_checks
 from crew.journal import events as ev
-from crew.text import clip, listed
+from crew.text import listed
 from crew.workspace.checkout import Checkout
 from crew.workspace.git.merge import overlay, unresolved
 from crew.workspace.snapshots.snapshot import collect_work
-from crew.workspace.worktrees.missing import missed_by
 from crew.workspace.worktrees.toolchains import LOCK_FILES, relock_command
-
-OUTPUT_LIMIT = 12_000
 
 
 class LocalExecutor:
@@ -43,8 +39,7 @@ class LocalExecutor:
         return work
 
     async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:
-        async with self._run.pool.borrow(commit) as checkout:
-            return [await self._run_check(checkout, check, stage, again=check.run not in known_red) for check in checks]
+        return await run_checks(self._run, commit, checks, stage, known_red, self._exclusive)
 
     async def release(self, task: str, *, save: bool = False) -> None:
         await self._run.pool.release(f"{self._run.id}/{task}", save=save)
@@ -59,9 +54,7 @@ class LocalExecutor:
         work = AttemptResult() if only_locks else await take_turn(run, job, checkout)
         if work.error:
             return work
-        relocks = [
-            await self._run_check(checkout, Check(run=relock_command(lock)), "verify", job.task) for lock in locks
-        ]
+        relocks = [await self._verify(checkout, relock_command(lock), job.task) for lock in locks]
         base, commit = run.pool.base(checkout), await self._commit_work(job.task, checkout)
         work = replace(work, base=base, commit=commit, files=list(await run.repo.changed(base, commit)))
         if attempt.conflicts and (marked := await unresolved(run.repo, commit, attempt.conflicts)):
@@ -69,7 +62,7 @@ class LocalExecutor:
         failures = [result for result in relocks if not result.passed]
         if attempt.verify and not failures:
             run.emit(ev.TaskMoved(job.task, "verifying"))
-            result = await self._run_check(checkout, self._as_check(attempt.verify), "verify", job.task)
+            result = await self._verify(checkout, attempt.verify, job.task)
             failures = [] if result.passed else [result]
         return replace(work, problem=describe(failures) or None)
 
@@ -82,9 +75,10 @@ class LocalExecutor:
             run.warn(f"Left out of {task}'s change, as ignored, {LEFT_OUT}: {listed(paths)}. Copies are in {aside}")
         return commit
 
-    def _as_check(self, command: str) -> Check:
+    async def _verify(self, checkout: Checkout, command: str, task: str) -> CheckResult:
         """A `verify` that is also a configured check has that check's time limit and exclusiveness."""
-        return next((check for check in self._run.settings.checks if check.run == command), Check(run=command))
+        check = next((check for check in self._run.settings.checks if check.run == command), Check(run=command))
+        return await run_check(self._run, checkout, check, "verify", self._exclusive, task=task)
 
     async def _rebase(self, checkout: Checkout, attempt: Attempt, locks: list[str]) -> None:
         repo, tree = self._run.repo, attempt.tree
@@ -92,30 +86,3 @@ class LocalExecutor:
         if locks:
             tree = await overlay(repo, await repo.commit(tree, [attempt.base], "Conflicted"), attempt.base, locks)
         await self._run.pool.rebase(checkout, attempt.base, tree)
-
-    async def _run_check(
-        self, checkout: Checkout, check: Check, stage: str, task: str | None = None, *, again: bool = True
-    ) -> CheckResult:
-        run, seconds, failed = self._run, 0.0, False
-        run.emit(ev.CheckStarted(check.run, stage))
-        async with self._exclusive if check.exclusive else nullcontext():
-            for _ in range(2 if again else 1):
-                async with check_shell(run, checkout) as shell:
-                    done = await shell.run(check.run, timeout=check.timeout, check=True)
-                seconds += done.seconds
-                if passed := done.code == 0 and not done.timed_out:
-                    break
-                failed = True
-        ending = f"Stopped after {check.timeout:g} s." if done.timed_out else f"Exit code {done.code}."
-        output = clip(done.output, 1000) if passed else f"{clip(done.output, OUTPUT_LIMIT).rstrip()}\n{ending}"
-        run.emit(ev.CheckRan(check.run, stage, passed, output, seconds, flaky=passed and failed, task=task))
-        if done.offline:
-            run.warn(f"`{check.run}` found its port in use, so it ran with a loopback of its own and no other network.")
-        if passed and failed:
-            run.warn(f"`{check.run}` is flaky: it failed, then passed on the same tree.")
-        if not passed and stage != "proof" and (paths := await asyncio.to_thread(missed_by, checkout, done.output)):
-            run.warn(
-                f"A check failed in a worktree, which lacks your ignored files: {listed(paths)}. "
-                "If it needs them, name them in workspace.copy or make them with workspace.setup."
-            )
-        return CheckResult(check.run, passed, output)

@@ -1,9 +1,10 @@
 """What the engine asks of an executor, and what it gets back. All of it is plain data, so it can travel."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from crew.config.settings import Check
+from crew.engine.verify.reports.cases import TestCase
 from crew.journal.events import TurnEnded
 from crew.workspace.checkout import Checkout
 
@@ -72,7 +73,28 @@ class AttemptResult:
 class CheckResult:
     command: str
     passed: bool
+    """By its exit code."""
     output: str
+    """Its end, or the tests that failed with their messages."""
+    tests: list[TestCase] | None = None
+    """None for an unknown runner."""
+    flaky: bool = False
+    """It failed, and then passed on the same tree. `output` and `tests` are those of the failure."""
+    edits: str | None = None
+    """If it changed tracked files, a commit that has those changes."""
+
+    @property
+    def failed(self) -> list[TestCase]:
+        return [test for test in self.tests or () if test.status == "failed"]
+
+    @property
+    def ran_no_test(self) -> bool:
+        return self.tests is not None and all(test.status == "skipped" for test in self.tests)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "CheckResult":
+        tests = fields.get("tests")
+        return replace(cls(**fields), tests=None if tests is None else [TestCase(**test) for test in tests])
 
 
 @dataclass(frozen=True)
@@ -98,7 +120,8 @@ class Executor(Protocol):
     async def attempt(self, attempt: Attempt) -> AttemptResult: ...
 
     async def check(self, commit: str, checks: list[Check], stage: str, known_red: list[str]) -> list[CheckResult]:
-        """Run the checks on a commit. A failure is tried once more, unless its command is in `known_red`."""
+        """Run the checks in order, each on the commit's own files. A failure is tried once more, unless its command is
+        in `known_red`. At the stage `broken-code` the first such failure ends the run instead."""
 
     async def release(self, task: str, *, save: bool = False) -> None:
         """The task no longer needs its worktree."""

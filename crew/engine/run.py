@@ -96,6 +96,12 @@ class Run(RunLog):
     def attended(self) -> bool:
         return locks.is_held(self.folder / locks.ATTENDANT)
 
+    def has_answer(self, key: str) -> bool:
+        return self._question_id(key) in self.state.answers
+
+    def _question_id(self, key: str) -> str:
+        return "q-" + hashlib.sha256(f"{self.id}/{key}".encode(errors="replace")).hexdigest()[:6]
+
     async def ask(
         self,
         key: str,
@@ -106,7 +112,7 @@ class Run(RunLog):
         body: str = "",
     ) -> str | None:
         """The user's answer, or None under --no-input. With nobody there, the run stops until there is one."""
-        question = "q-" + hashlib.sha256(f"{self.id}/{key}".encode(errors="replace")).hexdigest()[:6]
+        question = self._question_id(key)
         if question in self.state.answers:
             return self.state.answers[question]
         if self.request.no_input:

@@ -49,6 +49,10 @@ class Conversation:
             ),
         )
 
+    def last_role(self) -> str | None:
+        sql = "SELECT role FROM messages WHERE session = ? AND role IN ('user', 'assistant', 'tool') ORDER BY seq DESC"
+        return next((role for (role,) in self.journal.db.execute(f"{sql} LIMIT 1", (self.id,))), None)
+
     def messages(self) -> list[Message]:
         rows = self.journal.db.execute(
             "SELECT turn, role, text, data FROM messages WHERE session = ? ORDER BY seq", (self.id,)

@@ -4,7 +4,7 @@ import time
 
 from crew.journal import events as ev
 from crew.journal.state import RunState, TaskState, Usage
-from crew.text import headline
+from crew.text import headline, listed
 
 MARKS = {"pending": "·", "running": "▶", "done": "✓", "failed": "✗", "skipped": "-"}
 
@@ -55,3 +55,22 @@ def subject(call: ev.ToolCalled) -> str:
     """The argument that best says what a tool call is about."""
     named = (call.args.get(name) for name in ("command", "pattern", "path", "query", "url", "prompt", "text", "name"))
     return headline(next((value for value in named if isinstance(value, str)), ""))
+
+
+def test_counts(tests: ev.TestCounts | None) -> str:
+    """As in "(41 passed, 1 failed). Old failures: test_a"."""
+    if tests is None:
+        return ""
+    counts = {"passed": tests["passed"], "failed": tests["failed"], "skipped": tests["skipped"]}
+    parts = [f"({', '.join(f'{n} {status}' for status, n in counts.items() if n) or 'no tests'})"]
+    named = {"New": tests["new_failures"], "Old": tests["old_failures"]}
+    return ". ".join(parts + [f"{kind} failures: {listed(names)}" for kind, names in named.items() if names])
+
+
+def done_words(result: ev.Delivered | None) -> str:
+    """For a run that is done. A result that was not checked never looks like one that was."""
+    if result and result.verified:
+        return "Done and checked"
+    if not result or not result.checks:
+        return "Done, not checked"
+    return "Done, but not all of it is checked" if all(result.checks.values()) else "Done, but not every check passes"

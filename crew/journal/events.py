@@ -7,10 +7,26 @@ more; any other change needs a step in `migrations`.
 import json
 import time
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypedDict
 
 RunStatus = Literal["running", "done", "failed", "refused", "stopped", "waiting"]
 TaskStatus = Literal["pending", "running", "done", "failed", "skipped"]
+
+EXPERIMENTS = {
+    "old-tests": "with the earlier tests",
+    "proof": "with the new tests alone",
+    "broken-code": "with the changed code broken",
+}
+"""The stages at which a check runs on a tree that is no result, so that its failure is no fault."""
+
+
+class TestCounts(TypedDict):
+    passed: int
+    failed: int
+    skipped: int
+    new_failures: list[str]
+    old_failures: list[str]
+
 
 KINDS: dict[str, type["Event"]] = {}
 
@@ -294,12 +310,24 @@ class CheckStarted(Event, kind="check_started"):
 class CheckRan(Event, kind="check_ran"):
     command: str
     stage: str
-    """baseline, verify, merge, final or proof."""
+    """baseline, verify, merge, final, or one of `EXPERIMENTS`."""
     passed: bool
     output: str
     seconds: float
     flaky: bool = False
     task: str | None = None
+
+    @property
+    def experiment(self) -> str | None:
+        return EXPERIMENTS.get(self.stage)
+
+
+@dataclass
+class BaselineFailed(Event, kind="baseline_failed"):
+    """A check fails before any change."""
+
+    command: str
+    tests: list[str]
 
 
 @dataclass
@@ -363,6 +391,8 @@ class Verdict(Event, kind="verdict"):
     advice: list[str] = field(default_factory=list)
     """What a reviewer would improve. It holds nothing up."""
     evidence: list[str] = field(default_factory=list)
+    tests: dict[str, TestCounts] = field(default_factory=dict)
+    unchecked: list[str] = field(default_factory=list)
 
     @property
     def accepted(self) -> bool:
@@ -392,3 +422,7 @@ class Delivered(Event, kind="delivered"):
     """What the checks are worth: tests deleted, skipped, changed or shown to fail without the change."""
     accepted: bool = False
     """It passed every check and review, whether or not it could be applied."""
+    tests: dict[str, TestCounts] = field(default_factory=dict)
+    """By check, if its runner is known."""
+    unchecked: list[str] = field(default_factory=list)
+    """Changed source files that no check can fail for."""

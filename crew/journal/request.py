@@ -24,7 +24,7 @@ class Request:
     attachments: list[str] = field(default_factory=list)
     apply: bool = True
     commit: bool = False
-    baseline: str = "fix"
+    baseline: str | None = None
     require_verified: bool = False
     no_input: bool = False
     approve_plan: bool = False

@@ -150,6 +150,8 @@ class RunState:
     answers: dict[str, str] = field(default_factory=dict)
     checking: list[str] = field(default_factory=list)
     checks: list[ev.CheckRan] = field(default_factory=list)
+    old_failures: dict[str, list[str]] = field(default_factory=dict)
+    """The checks that failed before any change, each with the tests that did."""
     bases: dict[str, str] = field(default_factory=dict)
     """By plan, as are `tips` and `teams`."""
     tips: dict[str, str] = field(default_factory=dict)
@@ -187,6 +189,8 @@ class RunState:
                 self.checks.append(event)
                 if event.command in self.checking:
                     self.checking.remove(event.command)
+            case ev.BaselineFailed():
+                self.old_failures[event.command] = event.tests
             case ev.NotesClosed():
                 self.notes_closed = event.closed
             case ev.Attached():
@@ -266,7 +270,10 @@ class RunState:
             "branch": result.branch if result else None,
             "session": self.session,
             "files": result.files if result else [],
-            "checks": [{"run": run, "passed": ok} for run, ok in result.checks.items()] if result else [],
+            "checks": [{"run": run, "passed": ok, "tests": result.tests.get(run)} for run, ok in result.checks.items()]
+            if result
+            else [],
+            "unchecked": result.unchecked if result else [],
             "evidence": result.evidence if result else [],
             "warnings": self.warnings,
             "questions": [{"id": q.id, "text": q.text, "options": q.options} for q in self.questions.values()],

@@ -17,6 +17,7 @@ WORKFLOWS = {
     "lead": Workflow("lead"),
     "ultrawork": Workflow("ultrawork"),
     "plan": Workflow("plan"),
+    "check": Workflow("check"),
     "team": Workflow("team"),
     "loop": Workflow("loop"),
     "project": Workflow("project.manager", standalone=True, undo="project action rollback-phase"),

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from crew.config.definitions.agents import WRITING_TOOLS
 from crew.config.load import Config
 from crew.engine import controls
 from crew.engine.agents import memory_hooks
@@ -25,7 +26,7 @@ from crew.journal.request import Request
 from crew.journal.state import fold
 from crew.journal.store import Journal
 from crew.journal.workflows import WORKFLOWS
-from crew.text import mask
+from crew.text import headline, mask
 from crew.workflows.tools import TOOLS
 from crew.workspace.git.repo import open_repo
 
@@ -120,9 +121,20 @@ async def _work(run: Run, request: Request, halt: Callable[[], None]) -> ev.RunE
     for owner in run.pool.held(run.id) if run.has_repo else []:
         task = owner.removeprefix(f"{run.id}/")
         await run.executor.release(task, save=run.state.tasks[task].status != "done")
+    if not (run.state.delivered and run.state.delivered.files):
+        _warn_of_refused_writes(run)
     if request.require_verified and not (run.state.delivered and run.state.delivered.verified):
         return ev.RunEnded("failed", 1, "The result is not verified, and --require-verified is set.", answer)
     return ev.RunEnded("done", 0, answer=answer)
+
+
+def _warn_of_refused_writes(run: Run) -> None:
+    if not any(task.writes for task in run.state.tasks.values()):
+        return
+    writes = {call.call for call in run.journal.of_kind(run.id, ev.ToolCalled) if call.tool.lower() in WRITING_TOOLS}
+    results = [each for each in run.journal.of_kind(run.id, ev.ToolReturned) if each.call in writes] if writes else []
+    if results and all(each.error for each in results):
+        run.warn(f"No file was changed: every write was refused. The last: {headline(results[-1].output, 300)}")
 
 
 async def _until_answered(run: Run) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from dataclasses import replace
+from functools import partial
 
 from crew.config.definitions.plans import Task
 from crew.engine.agents.ask import ask_agent
@@ -23,6 +24,7 @@ from crew.journal import events as ev
 from crew.journal import sessions
 from crew.journal.conversations import Conversation
 from crew.journal.state import TaskState
+from crew.text import listed
 from crew.workflows.requests import heading
 from crew.workspace.snapshots.snapshot import snapshot
 
@@ -66,12 +68,25 @@ async def work(run: Run) -> str:
         run.warn(f"Files can be read but not changed. {NEEDS_GIT}")
     await preflight(run, [role], writes=writes)
     job = replace(lead_job(run, writes=writes), finishes_todos=True)
+    if run.state.changes and run.state.changes[-1].undo:
+        await run.step(f"lead/undone/{len(run.state.changes)}", partial(_tell_of_undo, run, job.task))
     if run.state.notes_closed:
         run.emit(ev.NotesClosed(False))
     answer = await (_on_branch(run, role, job) if writes and not run.request.apply else _in_place(run, job))
     if todos := open_todos(run, job.task):
         run.warn(f"{job.task} left these todos open: {'; '.join(todos)}")
     return answer
+
+
+async def _tell_of_undo(run: Run, task: str) -> None:
+    undo = run.state.changes[-1]
+    files = listed(await run.repo.changed(undo.before, undo.after))
+    run.warn(
+        f"This run's earlier changes were undone, and are not part of its result unless it makes them again: {files}"
+    )
+    run.emit(
+        ev.NoteSent(task, f"The user undid your earlier changes to: {files}. Read the files before you rely on them.")
+    )
 
 
 def _must_check(run: Run) -> bool:
@@ -93,21 +108,44 @@ async def _on_branch(run: Run, role: Task, job: Job) -> str:
     return answer
 
 
+class _ChecksByBase:
+    """The checks start on the base at the lead's first edit, so that they are done there by the time it is."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._started = run, list[Checks]()
+        run.listeners.append(self._on_event)
+
+    def _on_event(self, event: ev.Event) -> None:
+        if isinstance(event, ev.Changed) and not self._started and len(self._run.state.changes) == 1:
+            self._start(event.before)
+
+    def _start(self, base: str) -> Checks:
+        self._started.append(checks := Checks(self._run, "lead", base))
+        checks.add(configured(self._run))
+        self._run.cleanup.push_async_callback(checks.aclose)
+        return checks
+
+    async def on(self, base: str) -> Checks:
+        """The user's own edits move the base."""
+        if self._started and not await self._run.repo.changed(self._started[-1].base, base):
+            return self._started[-1]
+        return self._start(base)
+
+
 async def _in_place(run: Run, job: Job) -> str:
-    if run.request.baseline == "stop" and job.writes and not run.state.changes:
-        checks = Checks(run, "lead", await snapshot(run.repo, run.checkout))
-        checks.add(configured(run))
-        await checks.stop_if_red()
+    checks = _ChecksByBase(run)
+    if (run.request.baseline or run.settings.baseline) == "stop" and job.writes and not run.state.changes:
+        await (await checks.on(await snapshot(run.repo, run.checkout))).stop_if_red()
     try:
         for number in itertools.count(1):
-            answer, candidate = await _until_accepted(run, job)
+            answer, candidate = await _until_accepted(run, job, checks)
             if not (prompt := await late_notes(run, job.task, str(number))):
                 break
             job = replace(job, turn=str(number), prompt=prompt, media=[])
     except (CrewError, Stop, asyncio.CancelledError):
         delivered = run.state.delivered
         if run.state.changes and not (delivered and delivered.at > run.state.changes[-1].at):
-            await report(run, await _candidate(run))
+            await report(run, await _candidate(run, None))
         raise
     if candidate:
         files = list(await run.repo.changed(candidate.base, candidate.tip))
@@ -116,7 +154,7 @@ async def _in_place(run: Run, job: Job) -> str:
     return answer or submitted_text(run, job.task)
 
 
-async def _until_accepted(run: Run, job: Job) -> tuple[str, Candidate | None]:
+async def _until_accepted(run: Run, job: Job, checks: _ChecksByBase) -> tuple[str, Candidate | None]:
     """One request of the user's, and the attempts to make its result pass."""
     limit, epoch = run.settings.max_attempts, run.state.failures
     answer = (await ask_agent(run, job, job.turn, job.prompt)).text
@@ -125,7 +163,7 @@ async def _until_accepted(run: Run, job: Job) -> tuple[str, Candidate | None]:
     if not run.has_repo or not (run.state.changes or _must_check(run)) or str(int(job.turn) + 1) in turns:
         return answer, None
     for number in itertools.count(1):
-        turn, candidate = f"{job.turn}.{epoch}.{number}", await _candidate(run)
+        turn, candidate = f"{job.turn}.{epoch}.{number}", await _candidate(run, checks)
         try:
             verdict = await accept(run, candidate, turn, replay=turn in turns)
         finally:
@@ -141,14 +179,14 @@ async def _until_accepted(run: Run, job: Job) -> tuple[str, Candidate | None]:
     return answer, candidate
 
 
-async def _candidate(run: Run) -> Candidate:
+async def _candidate(run: Run, by_base: _ChecksByBase | None) -> Candidate:
     """The user's tree as it is, against the same tree without the run's changes."""
     now = await snapshot(run.repo, run.checkout)
     base = await revert(run.repo, now, run.state.changes, lambda conflicts: None)
     await run.repo.keep(f"{run.id}/lead/base", base)
     await run.repo.keep(f"{run.id}/lead/tip", now)
-    checks = Checks(run, "lead", base)
-    checks.add(configured(run) if await run.repo.changed(base, now) or _must_check(run) else [], baseline=False)
+    needed = by_base and (await run.repo.changed(base, now) or _must_check(run))
+    checks = await by_base.on(base) if by_base and needed else Checks(run, "lead", base)
     if checks.all:
         warn_of_left_out(run)
     return Candidate("lead", heading(run.request), run.request.prompt, run.checkout, checks, base, now, applied=True)

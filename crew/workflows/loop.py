@@ -17,6 +17,7 @@ from crew.engine.run_log import Memo
 from crew.engine.scheduling.plan_run import PlanRun, kept_on_failure, start_plan
 from crew.engine.scheduling.tasks import Goal, perform
 from crew.engine.verify.accept import Candidate, accept, check
+from crew.engine.verify.baseline import baseline_policy
 from crew.engine.verify.checks import Checks, configured
 from crew.engine.verify.review import review_findings
 from crew.errors import CrewError, Refused, Stop
@@ -106,12 +107,14 @@ async def _round(plan: PlanRun, last: ev.RoundEnded) -> None:
     note, claimed = await run.step(f"loop/{number}/played", partial(play, plan, number, last.tip, facts))
     tip = plan.queue.head
     await run.repo.keep(f"{run.id}/rounds/{number}", tip)
-    if claimed or run.request.params.get("until"):
+    # A plan that did not get through may have been rejected, which a passing command does not undo.
+    if claimed or (run.request.params.get("until") and play is _alone):
         verdict = await _accept(plan, number)
         rejected = f"Critic does not approve.\n{bullets(verdict.findings)}" if not verdict.accepted else ""
     else:
         verdict = plan.candidate.verdict = await check(run, plan.latest(), tip, fresh=True)
         rejected = ""
+    tip = plan.queue.head  # with what the checks have changed
     done, problem = verdict.accepted, verdict.problem or rejected
     if done and await _has_unread(run):
         done, problem = False, "The user added something that is still to be dealt with."
@@ -165,7 +168,7 @@ async def _planned(plan: PlanRun, number: int, start: str, facts: str) -> tuple[
     run, key = plan.run, f"round-{number}"
     checks = Checks(run, key, start)
     # Red checks are what the round is for, whatever --baseline says, unless that accepts them.
-    checks.add(configured(run) if run.request.baseline == "accept" else [])
+    checks.add(configured(run) if await baseline_policy(run) == "accept" else [])
     checks.add(plan.checks.all, goals=True)
     queue = MergeQueue(run, key, start, checks)
     try:

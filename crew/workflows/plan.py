@@ -10,16 +10,18 @@ from crew.journal import events as ev
 from crew.workflows.lead import lead_job
 from crew.workflows.planning import make_plan, prepare
 from crew.workflows.requests import title
+from crew.workspace import sandbox
 from crew.workspace.snapshots.snapshot import snapshot
 
 
 async def work(run: Run) -> str:
-    checked = bool(configured(run)) and run.has_repo
+    can_run = run.settings.permissions.shell == "allow" or sandbox.available()
+    checked = run.has_repo and (bool(configured(run)) or can_run)
     await prepare(run, writes=checked)
     checks = None
     if checked:
         checks = Checks(run, "main", await snapshot(run.repo, run.checkout))
-        run.cleanup.push_async_callback(checks.close)
+        run.cleanup.push_async_callback(checks.aclose)
         checks.add(configured(run))
         await checks.stop_if_red()
     planned = await make_plan(run, "main", lead_job(run, writes=False), title(run.request.prompt), checks)

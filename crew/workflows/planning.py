@@ -3,25 +3,26 @@
 import itertools
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import yaml
 
 from crew.config.definitions.plans import Plan, Task, dump_plan, parse_plan
+from crew.config.settings import Check
 from crew.engine.agents.ask import NothingSubmitted, adviser, ask_agent, opinion, submission
 from crew.engine.concurrency import together
 from crew.engine.jobs import Job, describe
 from crew.engine.preflight import preflight
 from crew.engine.run import Run
+from crew.engine.verify.baseline import baseline_policy
 from crew.engine.verify.checks import Checks
 from crew.engine.verify.review import review_findings
 from crew.errors import Refused
-from crew.text import bullets, sections
+from crew.text import bullets, clip, sections
 from crew.workflows.lead import lead_role
 from crew.workspace.checkout import Checkout
-from crew.workspace.worktrees.toolchains import venv_in
 
 RESEARCH = """\
 This request will be planned by Strategist and built by others. Your part now is research; change nothing.
@@ -39,12 +40,11 @@ Review this plan before anything is built. Would it meet every requirement? Can 
 Are the dependencies right, and would the checks catch a wrong result? Withhold approval only for what would make the \
 result wrong or unproven."""
 REVISE = "The plan is not accepted yet. Deal with each point, then hand in the whole plan again with `submit_plan`."
-MISSING = """\
-`{}` needs the program `{}`, which is not installed here. No task can change a check or a `verify`, so the run would \
-fail. Use a command that works here, or keep this one if a task installs the program in the project."""
-PROGRAM = re.compile(
-    r"(?!(?:cd|if|for|while|until|case|set|export|source|command|type|exit|eval|exec)\b)[a-z][\w.-]*(?= |$)"
-)
+RED = """\
+crew ran `{}` on the project as it is, and it fails as shown below. No task can change a check or a `verify`, so if \
+this failure would outlast the work, the run is lost. Keep the command only if the plan's own tasks cure exactly this. \
+Else replace it with one that works here, or drop it.
+{}"""
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,20 @@ async def make_plan(
         requirements=requirements,
         research=research,
         checks=bullets([check.run for check in checks.all]) if checks else None,
-        **{_red_label(run): describe(await checks.baseline()) if checks else None},
+        **await _red_baseline(run, checks),
     )
+    seen: set[str] = set()
     for number in itertools.count():
         plan = parse_plan(await submission(run, strategist, str(number), prompt, "submit_plan", checkout), run.config)
-        if not number and (missing := await run.step(f"{key}/missing", partial(_missing_programs, run, plan))):
-            prompt = f"{REVISE}\n\n{bullets(missing)}"
-            plan = parse_plan(await submission(run, strategist, "mend", prompt, "submit_plan", checkout), run.config)
+        # A command that Strategist keeps, having seen it fail, is one that the plan means to cure.
+        for again in range(run.settings.max_attempts if checks else 0):
+            assert checks
+            turn = f"mend.{number}.{again}"
+            if not (red := await run.step(f"{key}/{turn}", partial(_try_commands, run, plan, checks, seen))):
+                break
+            seen |= red.keys()
+            prompt = "\n\n".join([REVISE, *red.values()])
+            plan = parse_plan(await submission(run, strategist, turn, prompt, "submit_plan", checkout), run.config)
         findings = await _review(run, key, number, plan, goal, requirements, checks, checkout)
         if findings and number >= run.settings.limits.review_rounds:
             run.warn(f"Critic's last findings on the plan are still open:\n{bullets(findings)}")
@@ -92,19 +99,37 @@ async def make_plan(
     return Planned(plan, requirements)
 
 
-async def _missing_programs(run: Run, plan: Plan) -> list[str]:
-    """A guessed `pytest` or `python` would otherwise show only once all the work is paid for."""
-    if run.executor.remote or run.settings.workspace.setup:
-        return []
-    venv = venv_in(run.config.root)
-    path = os.pathsep.join([*([str(venv / "bin")] if venv else []), *os.get_exec_path()])
-    commands = dict.fromkeys([*(check.run for check in plan.checks), *(task.verify or "" for task in plan.tasks)])
-    programs = [(command, found[0]) for command in commands if (found := PROGRAM.match(command))]
-    return [MISSING.format(command, name) for command, name in programs if not shutil.which(name, path=path)]
+async def _try_commands(run: Run, plan: Plan, checks: Checks, seen: set[str]) -> dict[str, str]:
+    """Those that fail on the base, and not plainly for want of the work. A wrong guess would otherwise show only once
+    all the work is paid for."""
+    commands = {check.run: check for check in plan.checks}
+    commands |= {
+        task.verify: Check(run=task.verify) for task in plan.tasks if task.verify and task.verify not in commands
+    }
+    new = [check for command, check in commands.items() if command not in (*seen, *(c.run for c in checks.all))]
+    paths = {path for task in plan.tasks for path in (*task.files, *re.findall(r"[\w./-]+\.\w+", task.prompt))}
+    planned = {Path(path).name.partition(".")[0] for path in paths if not os.path.exists(run.config.root / path)}
+    old = {test for tests in run.state.old_failures.values() for test in tests}
+    findings = {}
+    for result in await checks.on(checks.base, "baseline", new):
+        said = result.output.rpartition("\n")[0].strip()
+        awaits_a_file = not planned.isdisjoint(_words(result.command) & _words(said))
+        only_old = result.failed and all(test.id in old for test in result.failed)
+        if not (result.passed or not said or awaits_a_file or only_old or result.ran_no_test):
+            findings[result.command] = RED.format(result.command, clip(result.output, 3000))
+    return findings
 
 
-def _red_label(run: Run) -> str:
-    return "failing_now_and_accepted" if run.request.baseline == "accept" else "failing_now_and_must_be_fixed"
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[\w-]+", text))
+
+
+async def _red_baseline(run: Run, checks: Checks | None) -> dict[str, str]:
+    if not checks or not (red := await checks.baseline()):
+        return {}
+    return {
+        f"failing_now_and_{'accepted' if await baseline_policy(run) == 'accept' else 'must_be_fixed'}": describe(red)
+    }
 
 
 async def _research(run: Run, key: str, lead: Job, goal: str, checkout: Checkout | None) -> str:

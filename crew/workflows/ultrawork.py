@@ -23,9 +23,9 @@ from crew.workspace.checkout import Checkout
 
 REVIEW = """\
 Review the finished work against the request and each requirement. Your folder holds the result. Approve if all are \
-met and the checks prove it. Approving also approves any deleted or skipped tests listed here, so do that only \
-where the request calls for them. Each finding becomes a task for an agent that sees nothing else: name the place, \
-the fault and what would be right."""
+met and the checks prove it. Approving also approves any weakened tests listed here, so do that only \
+where the request asks for that change of behaviour. Each finding becomes a task for an agent that sees nothing \
+else: name the place, the fault and what would be right."""
 DESIGN = """\
 Review the design of this finished change; Critic covers its completeness. Your folder holds the result. End with \
 `submit_review`. Withhold approval only for what a maintainer would not merge: logic in the wrong place or written \

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from crew.engine.verify.reports import Recording
+from crew.engine.verify.reports.recording import Recording
 from tests.support import scratch
 
 

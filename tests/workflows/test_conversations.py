@@ -56,7 +56,7 @@ def test_a_note_sent_as_the_lead_finishes_is_acted_on_and_checked(crew, repo, mo
     hold.release()
     report = crew.finish(process).json
     assert (report["answer"], report["verified"], report["files"]) == ("Wrote b too.", True, ["a.txt", "b.txt"])
-    assert server.requests[2].last == "And b."
+    assert server.requests[2].last.startswith("And b.")
     assert (
         git(repo, "diff", "--name-only", f"{report['branch'] or 'HEAD'}~", report["branch"] or "HEAD") == "a.txt\nb.txt"
     )

@@ -10,6 +10,7 @@ from tests.support.plans import statuses, together, write, writer
 from tests.support.scratch import WIRES, commit, git, write_files
 
 APPROVE = call("submit_review", approved=True)
+PASSED = {"passed": True, "tests": None}
 TASK = {"id": "a", "prompt": "Do a."}
 
 
@@ -148,9 +149,12 @@ def test_a_check_whose_program_is_missing_goes_back_before_any_work(crew, model)
     plans = [call("submit_plan", tasks=[task], checks=[check]) for check in ("no-such-runner -q", "test -e a.txt")]
     server = model(crew_of(**{"@strategist": plans}))
     result = crew("run", "ultrawork: add a", "--json")
-    assert (result.code, result.json["checks"]) == (0, [{"run": "test -e a.txt", "passed": True}]), result
+    assert (result.code, result.json["checks"]) == (
+        0,
+        [PASSED | {"run": "test -e a.txt"}, PASSED | {"run": task["verify"]}],
+    ), result
     told = [request.last for request in server.requests if request.agent == "strategist"][1]
-    assert "`no-such-runner`" in told and "`cd" not in told
+    assert "no-such-runner: command not found" in told and "`cd" not in told
 
 
 @pytest.mark.slow

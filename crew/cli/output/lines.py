@@ -24,11 +24,12 @@ def line(event: ev.Event) -> str | None:
             return f"[{event.task}] {event.tool} {subject(event)}".rstrip()
         case ev.CheckRan():
             result = "flaky" if event.flaky else "passed" if event.passed else "FAILED"
-            if event.stage == "proof":
-                result = f"{'passes' if event.passed else 'fails, as it should,'} with the new tests alone"
+            if event.experiment:
+                result = f"{'passes' if event.passed else 'fails'} {event.experiment}"
             who = event.task or "check"
-            return f"[{who}] {event.stage}: {headline(event.command)} {result} ({duration(event.seconds)})"
-        case ev.Landed():
+            stage = "experiment" if event.experiment else event.stage
+            return f"[{who}] {stage}: {headline(event.command)} {result} ({duration(event.seconds)})"
+        case ev.Landed() if event.tasks:
             return f"[merge] landed {', '.join(event.tasks)}"
         case ev.Asked():
             return question(event)

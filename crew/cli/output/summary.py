@@ -1,11 +1,13 @@
 """How a run ended: for the terminal, and as Markdown for a pull request."""
 
 import re
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 
 from crew.errors import Refused
 from crew.journal import display
+from crew.journal.events import Delivered
 from crew.journal.state import RunState, TaskState
 from crew.text import clip, headline, listed, mask, printable
 
@@ -21,12 +23,30 @@ def task_row(task: TaskState) -> list[str]:
 
 
 def verdict(state: RunState) -> str:
-    result = state.delivered
-    if state.status != "done":
-        return state.status.capitalize()
-    if result and result.verified:
-        return "Done and checked"
-    return "Done, but not every check passes" if result and result.checks else "Done, not checked"
+    return display.done_words(state.delivered) if state.status == "done" else state.status.capitalize()
+
+
+def _counts(result: Delivered, command: str) -> str:
+    return display.test_counts(result.tests.get(command))
+
+
+def _check_lines(result: Delivered) -> list[str]:
+    lines = []
+    for command, passed in result.checks.items():
+        lines.append(f"  Check    {'passed' if passed else 'FAILED'}: {command} {_counts(result, command)}".rstrip())
+    lines += [f"  Tests    {note}" for note in result.evidence]
+    if result.unchecked and result.checks:
+        lines.append(f"  Unchecked: no check can fail for {listed(result.unchecked, 12)}")
+    return lines
+
+
+def checked(state: RunState) -> str:
+    """For `crew check`, where there is no change and so no failure is old or new."""
+    if not (result := state.delivered):
+        return f"crew: {state.reason}"
+    lines = [f"\n`{ran.command}` failed:\n{ran.output}" for ran in state.checks if not ran.passed]
+    tests = {command: counts | {"old_failures": []} for command, counts in result.tests.items()}
+    return "\n".join([*lines, "", *_check_lines(replace(result, tests=tests))])
 
 
 def closing(state: RunState) -> str:
@@ -42,8 +62,7 @@ def closing(state: RunState) -> str:
         if not result.checks and state.status == "done":
             lines.append("  Checks   none. Add one with --check CMD, or for every run with `crew init`.")
     if result:
-        lines += [f"  Check    {'passed' if ok else 'FAILED'}: {command}" for command, ok in result.checks.items()]
-        lines += [f"  Tests    {note}" for note in result.evidence]
+        lines += _check_lines(result)
     lines += [f"  Warning  {warning}" for warning in state.warnings]
     lines += [f"  Asked    {asked.id}: {asked.text}" for asked in state.questions.values()]
     if steps := _next_steps(state):
@@ -69,8 +88,12 @@ def markdown(state: RunState) -> str:
     parts = [f"## {verdict(state)}: {_text(display.run_title(state, 100))}".removesuffix(": ")]
     parts += [_block(clip(state.reason, 4000)) if state.reason else "", _quoted(clip(state.answer or "", 8000))]
     if result:
-        checks = [f"{'Passed' if ok else '**Failed**'}: {_code(command)}" for command, ok in result.checks.items()]
+        checks = [
+            f"{'Passed' if ok else '**Failed**'}: {_code(command)} {_text(_counts(result, command))}".rstrip()
+            for command, ok in result.checks.items()
+        ]
         parts.append(_bullets("Checks", [*checks, *map(_text, result.evidence)]))
+        parts.append(_bullets("No check can fail for", [_code(file) for file in result.unchecked]))
         parts.append(_bullets("Files", [_code(file) for file in result.files]))
     parts.append(_bullets("Warnings", [_prose(headline(warning, 600)) for warning in state.warnings]))
     if state.tasks:

@@ -26,7 +26,7 @@ async def show_live(run: Run) -> None:
         if isinstance(event, ev.ToolCalled):
             doing[event.task] = f"{event.tool} {display.subject(event)}"
         alone = isinstance(event, ev.ToolCalled) and len(run.state.tasks) == 1
-        failed = isinstance(event, ev.CheckRan) and not event.passed and event.stage != "proof"
+        failed = isinstance(event, ev.CheckRan) and not event.passed and not event.experiment
         if (alone or failed or isinstance(event, ev.Notice)) and not run.state.questions:
             style = "red" if failed else "dim" if alone else "yellow"
             console.print(Text(printable(lines.line(event) or ""), style))

@@ -53,7 +53,7 @@ def after_task(run: Run, event: ev.Event) -> None:
     state = run.state
     began, landed = state.tasks[event.task].started or 0, event.task in state.landed
     own = (c for c in state.checks if c.at >= began and (c.task == event.task or (landed and c.stage == "merge")))
-    if event.status == "failed" and _failures(run, event.error or ""):
+    if event.status == "failed" and _failures(run, event.error or "", event.at):
         _score_memories(run, [event.task], passed=False)
     elif event.status == "done" and any(check.passed for check in own):
         _score_memories(run, [event.task], passed=True)
@@ -65,7 +65,7 @@ def after_run(run: Run, status: ev.RunStatus) -> None:
     writers = [task for task in run.state.tasks.values() if task.writes and task.status == "done"]
     if result and (result.verified if status == "done" else status == "failed" and not all(result.checks.values())):
         _score_memories(run, [task.id for task in writers], passed=status == "done")
-    checked = any(not check.passed and check.stage != "proof" for check in run.state.checks)
+    checked = any(not check.passed and not check.experiment for check in run.state.checks)
     fixers = [task for task in writers if checked or task.prompt.startswith(FIX_FINDING)]
     if fixers and run.settings.memory.enabled:
         with memory_optional(run), MemoryBank(run.config.root) as bank:
@@ -79,10 +79,10 @@ def _score_memories(run: Run, tasks: list[str], *, passed: bool) -> None:
                 run.emit(ev.Notice(f"New rule {rule.id}: {headline(rule.text, 200)}"))
 
 
-def _failures(run: Run, text: str) -> list[ev.CheckRan]:
+def _failures(run: Run, text: str, at: float) -> list[ev.CheckRan]:
     """The failed checks that a prompt or an error reports."""
-    failed = (check for check in run.state.checks if not check.passed and check.stage != "proof")
-    return [check for check in failed if f"`{check.command}` failed:\n{check.output.strip()}" in text]
+    failed = (check for check in run.state.checks if not check.passed and not check.experiment)
+    return [check for check in failed if check.at <= at and f"`{check.command}` failed:\n" in text]
 
 
 def _record_fixes(run: Run, bank: MemoryBank, tasks: list[TaskState], *, approved: bool) -> None:
@@ -115,9 +115,9 @@ def _fixed_failures(
     if task.prompt.startswith(FIX_FINDING) and approved:
         finding = headline(scrub(task.prompt.removeprefix(FIX_FINDING)), 240)
         yield f"A review found: {finding}", [diff for _, diffs in turns for diff in diffs]
-    last = {check.command: (check, p.at, diffs) for p, diffs in turns for check in _failures(run, p.text)}
+    last = {check.command: (check, p.at, diffs) for p, diffs in turns for check in _failures(run, p.text, p.at)}
     for check, asked, diffs in last.values():
-        later = [c for c in run.state.checks if c.command == check.command and c.at > asked and c.stage != "proof"]
+        later = [c for c in run.state.checks if c.command == check.command and c.at > asked and not c.experiment]
         if any(c.passed and not c.flaky and c.task in (None, task.id) for c in later):
             sign = headline(scrub(lessons.symptom(check.output)), 160)
             yield f"`{headline(scrub(check.command), 100)}` failed" + (f' with "{sign}".' if sign else "."), diffs

@@ -3,7 +3,6 @@
 import itertools
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from crew.config.definitions.agents import Agent
@@ -14,6 +13,7 @@ from crew.engine.agents.prompt import system_prompt, with_attachments
 from crew.engine.agents.tools.caller import Caller, CallerContext
 from crew.engine.jobs import AttemptResult, Job
 from crew.engine.run import Run
+from crew.engine.verify.baseline import unheard_old_failures
 from crew.journal import events as ev
 from crew.journal.conversations import Conversation
 from crew.runners.base import Route, Turn
@@ -66,6 +66,13 @@ async def _run_agent(run: Run, job: Job, checkout: Checkout, background: Backgro
     async def ask(text: str, options: list[str]) -> str | None:
         return await run.ask(f"{key}/{text}", job.task, text, options)
 
+    def notes() -> list[str]:
+        taken = run.take_notes(job.task)
+        # This is not worth a request of its own, so it never follows the agent's last reply.
+        if run.state.old_failures and conversation.last_role() != "assistant":
+            taken += filter(None, [unheard_old_failures(run, job.session)])
+        return taken
+
     async with AsyncExitStack() as cleanup:
         context = CallerContext(
             config=run.config,
@@ -80,7 +87,7 @@ async def _run_agent(run: Run, job: Job, checkout: Checkout, background: Backgro
             scratch=scratch,
             emit=run.emit,
             guard=run.guard,
-            notes=partial(run.take_notes, job.task),
+            notes=notes,
             ask=ask,
             recording=run.applier.recording if job.writes and checkout.is_users else nullcontext,
             cleanup=cleanup,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crew.engine.jobs import MergeRejection
 from crew.engine.run import Run
-from crew.engine.verify.accept import Candidate, check
+from crew.engine.verify.accept import Candidate, check, is_verified
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.text import clip, headline, listed
@@ -55,7 +55,8 @@ async def deliver(run: Run, candidate: Candidate, *, since: str | None = None) -
 async def _apply(run: Run, candidate: Candidate, remedy: str) -> None:
     if not candidate.nested and await left_behind(run.repo, candidate.base):
         raise CrewError(f"{SWITCHED} {remedy}")
-    key = f"{candidate.key}/{candidate.tip}"
+    undos = sum(change.undo for change in run.state.changes)  # After each, the result has to be applied anew.
+    key = f"{candidate.key}/{candidate.tip}" + (f"/{undos}" if undos else "")
     applied = await run.applier.apply(key, candidate.checkout, candidate.base, candidate.tip)
     if isinstance(applied, MergeRejection):
         raise CrewError(f"The result conflicts with edits made meanwhile in: {', '.join(applied.conflicts)}.")
@@ -74,7 +75,7 @@ async def _check_as_applied(run: Run, candidate: Candidate, since: str | None) -
     await report(run, candidate, since)
     again = await check(run, candidate, now if edited else candidate.tip)
     verdict = verdict or replace(again, tree=await run.repo.tree_of(candidate.tip))
-    candidate.verdict = replace(verdict, checks=again.checks, problem=again.problem)
+    candidate.verdict = replace(verdict, checks=again.checks, tests=again.tests, problem=again.problem)
 
 
 async def _commit(run: Run, candidate: Candidate) -> None:
@@ -113,11 +114,9 @@ async def report(run: Run, candidate: Candidate, since: str | None = None) -> No
     files = list(await run.repo.changed(base, candidate.tip))
     result = ev.Delivered(base, candidate.tip, files, candidate.applied and bool(files), False, candidate.branch)
     if verdict:
-        verified = verdict.accepted and bool(verdict.checks) and all(verdict.checks.values())
-        verified &= not candidate.builds_on_unapproved
-        result = replace(
-            result, verified=verified, accepted=verdict.accepted, checks=verdict.checks, evidence=verdict.evidence
-        )
+        verified = is_verified(verdict) and not candidate.builds_on_unapproved
+        found = {name: getattr(verdict, name) for name in ("accepted", "checks", "tests", "evidence", "unchecked")}
+        result = replace(result, verified=verified, **found)
     run.emit(result)
 
 

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from crew.engine.concurrency import cancel
-from crew.engine.jobs import AttemptResult, MergeRejection, describe
+from crew.engine.jobs import AttemptResult, MergeRejection
 from crew.engine.run import Run
 from crew.engine.verify.checks import Checks
 from crew.journal import events as ev
@@ -79,14 +79,15 @@ class MergeQueue:
             merged.append(entry)
         if not merged:
             return
-        if not (failures := await self._checks.gate(candidate)):
+        candidate, failures = await self._checks.gate(candidate)
+        if not failures:
             await repo.keep(f"{self._run.id}/{self._key}/tip", candidate)
             self._run.emit(ev.Landed(self._key, [entry.task for entry in merged], candidate))
             for entry in merged:
                 entry.decide(None)
         elif len(merged) == 1:
             problem = "Your change was merged with all that has landed so far, and your files now show that. There, "
-            problem += describe(failures)
+            problem += failures
             merged[0].decide(MergeRejection(self.head, await repo.tree_of(candidate), problem=problem))
         else:
             await self._try(merged[: len(merged) // 2])

@@ -23,11 +23,22 @@ RemoteEvent = tuple[str, int, str, dict[str, Any]]
 Row = tuple[str, str, str, int, list[Any]]
 """A message: its session, task and agent, its place in the session, and itself."""
 
-_PROJECTS = {"checks", "workspace", "limits", "max_attempts", "max_parallel", "model", "models", "categories", "memory"}
+_PROJECTS = {
+    "checks",
+    "baseline",
+    "workspace",
+    "limits",
+    "max_attempts",
+    "max_parallel",
+    "model",
+    "models",
+    "categories",
+    "memory",
+}
 """The settings that go with the work. All others are the worker's own."""
 _WORKERS_OWN = (
     *(ev.Saved, ev.TurnEnded, ev.MergeRejected, ev.BackgroundStarted, ev.BackgroundRead, ev.BackgroundEnded),
-    *(ev.NoteSent, ev.NotesRead, ev.Answered),
+    *(ev.NoteSent, ev.NotesRead, ev.Answered, ev.BaselineFailed),
     *(ev.PlanStarted, ev.TeamMoved, ev.Landed, ev.Verdict, ev.BranchPublished, ev.Changed, ev.Delivered),
 )
 

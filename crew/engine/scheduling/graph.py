@@ -83,7 +83,9 @@ async def run_graph(
         job = replace(jobs[task.id], prompt=_brief(run, task, jobs[task.id], goal))
         if isinstance(place, Checkout):
             return not (await consult(run, job, place)).error
-        return await perform(run, job, place, Goal(task.verify, job.writes and task.writes is True, priority, attempt))
+        return await perform(
+            run, job, place, Goal(task.verify, job.writes and bool(task.writes or task.files), priority, attempt)
+        )
 
     scheduler = Scheduler(tasks, work)
     run.retries |= {job.task: partial(scheduler.retry, name) for name, job in jobs.items()}

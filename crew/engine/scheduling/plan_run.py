@@ -51,7 +51,7 @@ class PlanRun:
         return await self.work_on(tasks, jobs)
 
     async def work_on(self, tasks: Sequence[Task], jobs: dict[str, Job]) -> str:
-        self.verifies |= {task.verify: Check(run=task.verify) for task in tasks if task.verify}
+        self.verifies |= {task.verify: Check(run=task.verify, when="final") for task in tasks if task.verify}
         self.writers += [job for job in jobs.values() if job.writes]
         self.candidate.prompts = [job.prompt for job in self.writers]
         await self.checks.stop_if_red()
@@ -71,9 +71,7 @@ class PlanRun:
     async def fix_until_checked(self, group: str = "", reviewer: Reviewer | None = None) -> ev.Verdict:
         """The verdict on the tip, once fix tasks have made its checks pass. Raises if they cannot."""
         run = self.run
-        await self.checks.baseline()
-        if not self.checks.all:
-            self.checks.add(self.verifies.values(), goals=True, baseline=False)
+        self.checks.add(self.verifies.values(), goals=True, baseline=False)
         for number in itertools.count():
             turn = f"{group}/fix/{run.state.failures}.{number}"
             if not (verdict := await accept(run, self.latest(), turn, reviewer)).problem:
@@ -90,7 +88,7 @@ class PlanRun:
 
     async def aclose(self) -> None:
         await self.queue.aclose()
-        await self.checks.close()
+        await self.checks.aclose()
 
 
 async def start_plan(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 Fields = dict[str, Any]
-UNAPPROVED = "Tests were deleted or skipped without Critic's approval."
+UNAPPROVED = "Tests were weakened without Critic's approval."
 
 
 def typed_event(key: str, value: Any, title: str = "") -> tuple[str, Fields] | None:

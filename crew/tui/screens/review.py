@@ -11,6 +11,7 @@ from textual.widgets import OptionList
 
 from crew.engine.delivery import results
 from crew.errors import Refused
+from crew.journal import display
 from crew.journal.display import plural
 from crew.journal.state import RunState
 from crew.tui.screens.page import Page
@@ -90,14 +91,18 @@ def _summary(state: RunState) -> Log:
     result = state.delivered
     log.add(rule("checks on the result"))
     for command, passed in result.checks.items() if result else []:
-        runs = [ran for ran in state.checks if (ran.command, ran.passed) == (command, passed) and ran.stage != "proof"]
+        runs = [ran for ran in state.checks if (ran.command, ran.passed) == (command, passed) and not ran.experiment]
         entry = event_entries.check(runs[-1]) if runs else note(command, "done" if passed else "failed")
         entry.open, entry.title = True, "passed" if passed else "failed"
         log.add(entry)
+        if result and (counts := display.test_counts(result.tests.get(command))):
+            log.add(note(counts, joined=True))
     if not (result and result.checks):
         log.add(note("None ran. `crew init` sets them up." if state.status == "done" else "None has run on it yet."))
     if result and result.evidence:
         log.add(rule("what the tests prove"), *(note(line, joined=True) for line in result.evidence))
+    if result and result.unchecked and result.checks:
+        log.add(rule("no check can fail for"), *(note(file, "stopped", joined=True) for file in result.unchecked))
     if state.warnings:
         log.add(rule("warnings"), *(note(line, "stopped", joined=True) for line in state.warnings))
     return log.add(rule("report")).say(state.answer) if state.answer else log

@@ -76,7 +76,7 @@ class ConversationBuilder:
             case ev.TaskEnded() if not leads:
                 said, took = event.error or event.result or event.status, display.task_time(state.tasks[event.task])
                 log.add(step(event.task, said, event.status, said, took))
-            case ev.CheckRan() if not event.passed or event.stage == "final":
+            case ev.CheckRan() if (not event.passed and not event.experiment) or event.stage == "final":
                 log.add(check(event))
             case ev.Notice() if event.warning and len(event.text) < 400:
                 log.add(note(event.text, "stopped"))
@@ -115,9 +115,8 @@ def _arguments(call: ev.ToolCalled) -> str:
 
 
 def check(ran: ev.CheckRan) -> LogEntry:
-    title = ("new tests alone" if ran.stage == "proof" else f"{ran.task or ran.stage} check") + " (flaky)" * ran.flaky
-    # Here the new tests run without the change, so a failure is what is hoped for.
-    status = "" if ran.stage == "proof" else "done" if ran.passed else "failed"
+    title = (f"check {ran.experiment}" if ran.experiment else f"{ran.task or ran.stage} check") + " (flaky)" * ran.flaky
+    status = "" if ran.experiment else "done" if ran.passed else "failed"
     return step(title, ran.command, status, ran.output.strip(), display.duration(ran.seconds))
 
 
@@ -135,9 +134,9 @@ def outcome(state: RunState) -> tuple[str, str]:
     if state.status != "done":
         return state.status, "Working" if state.status == "running" else state.status.capitalize()
     if result and result.verified:
-        return "done", "Done and checked"
+        return "done", display.done_words(result)
     if result and (result.files or result.checks):
-        return "stopped", "Done, but not every check passes" if result.checks else "Done, not checked"
+        return "stopped", display.done_words(result)
     return "done", "Done"
 
 

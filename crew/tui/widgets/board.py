@@ -183,7 +183,7 @@ def _queue(state: RunState, palette: Palette) -> Text:
 
 
 def _checks(state: RunState, palette: Palette) -> Text:
-    latest = {ran.command: ran.passed for ran in state.checks[-200:] if ran.stage not in {"verify", "proof"}}
+    latest = {ran.command: ran.passed for ran in state.checks[-200:] if ran.stage != "verify" and not ran.experiment}
     marks = dict.fromkeys(state.checking, "running")
     marks |= {command: "done" if ok else "failed" for command, ok in latest.items() if command not in marks}
     parts = [Text.assemble(palette.mark(status), f" {one_line(command, 40)}") for command, status in marks.items()]

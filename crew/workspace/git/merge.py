@@ -1,6 +1,6 @@
 """Merging in the object store. No folder is touched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from crew.workspace.git import objects
@@ -55,3 +55,15 @@ def unresolved(repo: Repo, commit: str, paths: Iterable[str]) -> list[str]:
     git = repo.own.using(GIT_LITERAL_PATHSPECS="1")
     found = git("grep", "-z", "-l", "-E", "^(<{7,8}|>{7,8}) ", commit, "--", *wanted, ok=(0, 1))
     return [record.removeprefix(f"{commit}:") for record in split(found)]
+
+
+@threaded
+def with_files(repo: Repo, onto: str, texts: Mapping[str, str]) -> str:
+    """The tree of `onto`, with these texts in those of the files that it has. Links stay."""
+    git, entries = repo.own.using(GIT_LITERAL_PATHSPECS="1"), {}
+    blobs = {text: git("hash-object", "-w", "--stdin", stdin=text.encode()) for text in set(texts.values())}
+    for record in split(git("ls-tree", "-rz", onto)) if texts else ():
+        header, _, path = record.partition("\t")
+        if path in texts and header.startswith("100"):
+            entries[path] = objects.TreeEntry(header.split()[0], blobs[texts[path]])
+    return objects.edit_tree(repo.own, onto, entries)

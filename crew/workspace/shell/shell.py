@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from crew.config.settings import Settings
 from crew.errors import CrewError
@@ -54,11 +54,26 @@ class Completed:
         return bool(self.code and _PORT_TAKEN.search(self.output))
 
 
+class Recorder(Protocol):
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]: ...
+
+    def feed(self, data: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Each start of a command gets a recorder, which sets variables and sees all output. It may write to `folder`."""
+
+    folder: Path
+    start: Callable[[], Recorder]
+
+
 @dataclass(frozen=True)
 class _Launch:
     argv: list[str]
     env: dict[str, str]
     note: str = ""
+    observer: Observer | None = None
 
 
 async def _no_hooks_changed(command: str) -> list[str]:
@@ -119,10 +134,18 @@ class Shell:
             with suppress(OSError):
                 await asyncio.to_thread((await self._policy).close)
 
-    async def run(self, command: str, *, timeout: float, outside: bool = False, check: bool = False) -> Completed:
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float,
+        outside: bool = False,
+        check: bool = False,
+        observer: Observer | None = None,
+    ) -> Completed:
         """`check` is for crew's own checks; `outside` runs it as the user, with no sandbox."""
         began = time.monotonic()
-        launch = await self._plan_launch(command, outside, check)
+        launch = await self._plan_launch(command, outside, check, observer)
         if isinstance(launch, str):
             return Completed(1, launch, time.monotonic() - began)
         async with async_lock(self._commands_lock, shared=True, timeout=timeout if check else 0):
@@ -214,7 +237,9 @@ class Shell:
         if not allowed(command, permissions.allow) and not await self._approve(command, outside):
             raise Denied(f"The user did not allow this command: {command}")
 
-    async def _plan_launch(self, command: str, outside: bool, check: bool) -> _Launch | str:
+    async def _plan_launch(
+        self, command: str, outside: bool, check: bool, observer: Observer | None = None
+    ) -> _Launch | str:
         """All that comes before a command. Returns how to start it, or why it cannot start."""
         if not check and self.settings.permissions.shell == "deny":
             raise Denied("Commands are switched off (permissions.shell is deny).")
@@ -243,10 +268,11 @@ class Shell:
             )
         if check:
             command = environment.redirect_paths(self.checkout, command)
-        launch = await self._launch(_bash(command), self.writes, mentioned=[command] if check else [])
+        extra: dict[Path, Access] = {observer.folder: "write"} if observer else {}
+        launch = await self._launch(_bash(command), self.writes, extra, [command] if check else [])
         if check:  # mypy's cache, like Python's, goes by whole seconds.
             launch.env["MYPY_CACHE_DIR"] = os.devnull
-        return launch
+        return replace(launch, observer=observer)
 
     @cached_property
     def _inherited(self) -> dict[str, str]:
@@ -279,7 +305,15 @@ class Shell:
 
     async def _complete(self, launch: _Launch, timeout: float) -> Completed:
         output, began = Output(), time.monotonic()
-        child, reader = await self._start(launch, output.add)
+        recorder = launch.observer.start() if launch.observer else None
+
+        def sink(data: bytes) -> None:
+            output.add(data)
+            if recorder:
+                recorder.feed(data)
+
+        env = launch.env | recorder.environment(launch.env) if recorder else launch.env
+        child, reader = await self._start(replace(launch, env=env), sink)
         try:
             async with asyncio.timeout(timeout):
                 code, timed_out = await child.wait(), False

@@ -30,6 +30,7 @@ from crew.engine.remote.coordinator.event_ingest import EventIngest
 from crew.engine.remote.temporal import Cluster, JobRef, JobWorkflow, Kind
 from crew.engine.run import Run
 from crew.engine.run_log import Memo
+from crew.engine.verify.baseline import unheard_old_failures
 from crew.errors import CrewError, Stop
 from crew.journal import events as ev
 from crew.journal.database import transaction
@@ -65,7 +66,8 @@ class RemoteExecutor:
         job = attempt.job
         if job.lead or job.media:  # The lead acts as the user, and media are files of this machine.
             return await self._local.attempt(attempt)
-        work = {"attempt": asdict(replace(attempt, job=replace(job, prompt=mask(with_attachments(self._run, job)))))}
+        parts = with_attachments(self._run, job), unheard_old_failures(self._run, job.session)
+        work = {"attempt": asdict(replace(attempt, job=replace(job, prompt=mask("\n\n".join(filter(None, parts))))))}
         commits = [attempt.base, *filter(None, [attempt.tree])]
         ending = await self._dispatch("attempt", job.task, job.turn, work, commits, job.task)
         return AttemptResult(error=ending["error"]) if "error" in ending else AttemptResult(**ending["done"])
@@ -75,7 +77,7 @@ class RemoteExecutor:
         ending = await self._dispatch("check", f"{stage} {log_name(json.dumps(work))}", "", work, [commit])
         if "error" in ending:
             raise CrewError(ending["error"])
-        return [CheckResult(**verdict) for verdict in ending["done"]]
+        return [CheckResult.from_json(result) for result in ending["done"]]
 
     async def release(self, task: str, *, save: bool = False) -> None:
         """A worker holds nothing between attempts."""

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from crew.engine.verify.reports.cases import Result, Run, Status
+from crew.engine.verify.reports.cases import Report, Reported, Status
 from crew.engine.verify.reports.reader import Excerpts, Place, Reader, lines, read
 
 STATUS: dict[str, Status] = {"ok": "passed", "failed": "failed", "FAILED": "failed", "ignored": "skipped"}
@@ -51,30 +51,30 @@ class Cargo(Reader):
             self._errors.end()
         self._errors.add(line)
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Report]:
         return [
             *(self._binary(folder) for folder in sorted(self.place.folder.glob("cargo-*/"))),
             *(self._doc_tests(folder) for folder in sorted(self.place.folder.glob("rustdoc-*/"))),
-            *([Result("", "failed", message=self._errors.get(""), group=crate)] for crate in self._not_compiled),
+            *([Reported("", "failed", message=self._errors.get(""), group=crate)] for crate in self._not_compiled),
         ]
 
-    def _binary(self, folder: Path) -> Run:
+    def _binary(self, folder: Path) -> Report:
         source = read(folder / "source").rstrip("\n")
         # A reason may stand between the outcome and the name, and may have several lines.
         parts = re.split(r"^(ok|failed|ignored)(?=[ :])", read(folder / "log"), flags=re.MULTILINE)[1:]
         logged = [(word, rest.rstrip().rpartition(" ")[2]) for word, rest in zip(parts[::2], parts[1::2], strict=True)]
-        run = [Result(name, STATUS[word], source, self._output.get(name)) for word, name in logged]
+        run = [Reported(name, STATUS[word], source, self._output.get(name)) for word, name in logged]
         if read(folder / "status").strip() != "0" and all(result.status != "failed" for result in run):
-            run.append(Result("", "failed", source, read(folder / "errors") or "The test binary stopped early."))
+            run.append(Reported("", "failed", source, read(folder / "errors") or "The test binary stopped early."))
         elif not (folder / "log").exists():  # with a harness of its own, the binary is one test
-            run.append(Result("", "passed", source))
+            run.append(Reported("", "passed", source))
         return run
 
-    def _doc_tests(self, folder: Path) -> Run:
+    def _doc_tests(self, folder: Path) -> Report:
         root = read(folder / "root").rstrip("\n")
         found = [match for line in lines(folder / "output") if (match := DOC_TEST.match(line))]
         return [  # the line is no part of the name, since any edit above moves it
-            Result(
+            Reported(
                 f"{match[3]} (doc)".strip(), STATUS[match[5]], os.path.join(root, match[2]), self._output.get(match[1])
             )
             for match in sorted(found, key=lambda match: int(match[4]))

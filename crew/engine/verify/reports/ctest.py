@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from crew.engine.verify.reports.cases import Result, Run, Status
+from crew.engine.verify.reports.cases import Report, Reported, Status
 from crew.engine.verify.reports.reader import Excerpts, Place, Reader, lines
 
 PROGRESS = re.compile(r" *(\d+/\d+ +)?Test +#(\d+): (.+?) \.*(?:   |\*\*\*)(\S.*?) +[\d.]+ sec$")
@@ -40,11 +40,11 @@ class CTest(Reader):
         else:
             self._output.add(line)
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Report]:
         if self._runs:
             return [
                 [
-                    Result(name, _status(word), message=f"{word}\n{self._output.get(name)}")
+                    Reported(name, _status(word), message=f"{word}\n{self._output.get(name)}")
                     for name, word in run.values()
                 ]
                 for run in self._runs
@@ -57,7 +57,7 @@ def _status(word: str) -> Status:
     return "passed" if word == "Passed" else "skipped" if word in SKIPPED else "failed"
 
 
-def _logged(log: Path, place: Place) -> Iterator[Result]:
+def _logged(log: Path, place: Place) -> Iterator[Reported]:
     # The log itself says "Test Passed." of a test that was skipped or not found. Two lists beside it tell those.
     lists: dict[str, Status] = {"LastTestsDisabled.log": "skipped", "LastTestsFailed.log": "failed"}
     statuses = {
@@ -78,4 +78,4 @@ def _logged(log: Path, place: Place) -> Iterator[Result]:
                 output.begin(match[1])
         else:
             inside = line == "Output:"
-    return (Result(name, statuses.get(name, "passed"), message=output.get(name)) for name in names)
+    return (Reported(name, statuses.get(name, "passed"), message=output.get(name)) for name in names)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from crew.engine.verify.reports.cases import Result, Run, Status
+from crew.engine.verify.reports.cases import Report, Reported, Status
 from crew.engine.verify.reports.reader import Excerpts, Place, Reader, joined, lines, read
 
 STATUS: dict[str, Status] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
@@ -43,11 +43,11 @@ class Go(Reader):
         else:
             self._errors.end()
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Report]:
         runs = [_package(folder) for folder in sorted(self.place.folder.glob("go-*/"))]
         for package in self._not_built:
             message = self._errors.get(package) or "".join(self._errors.texts.values())
-            runs.append([Result("", "failed", message=message, group=package)])
+            runs.append([Reported("", "failed", message=message, group=package)])
         return runs or ([[]] if self._ran else [])
 
 
@@ -60,7 +60,7 @@ def _saved_flags(env: Mapping[str, str]) -> str:
     return match[1].strip() if match else ""
 
 
-def _package(folder: Path) -> Run:
+def _package(folder: Path) -> Report:
     package = read(folder / "package").rstrip("\n")
     declared = (re.match(r"(.*):func (\w+)", line) for line in lines(folder / "functions"))
     files = {match[2]: os.path.join(package, match[1]) for match in declared if match}
@@ -82,9 +82,9 @@ def _package(folder: Path) -> Run:
                 output.end()
                 output.texts.pop(name, None)
     run = [
-        Result(name, status or "failed", files.get(name.partition("/")[0], ""), output.get(name), package)
+        Reported(name, status or "failed", files.get(name.partition("/")[0], ""), output.get(name), package)
         for name, status in statuses.items()  # one with no status was running when the binary died
     ]
     if read(folder / "status").strip() != "0" and all(result.status != "failed" for result in run):
-        run.append(Result("", "failed", next(iter(files.values()), ""), last.get(""), package))
+        run.append(Reported("", "failed", next(iter(files.values()), ""), last.get(""), package))
     return run

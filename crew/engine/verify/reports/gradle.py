@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from crew.engine.verify.reports.cases import Result, Run
+from crew.engine.verify.reports.cases import Report, Reported
 from crew.engine.verify.reports.junit import java_run
 from crew.engine.verify.reports.reader import Excerpts, Place, Reader, joined, lines
 
@@ -41,9 +41,9 @@ class Gradle(Reader):
             self._errors.end()
         self._errors.add(line)
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Report]:
         self._outcomes = _traced(self.place.folder / "gradle-log.txt") | self._outcomes
-        runs = [[Result("", "failed", message=self._errors.get(""), group=task)] for task in self._not_compiled]
+        runs = [[Reported("", "failed", message=self._errors.get(""), group=task)] for task in self._not_compiled]
         for folder in self.place.build_folders:
             for task in sorted(folder.glob("test-results/*/")) if folder != self.place.tree else ():
                 current = self._up_to_date(folder.parent, task.name)

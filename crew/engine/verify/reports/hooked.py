@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Mapping
 
-from crew.engine.verify.reports.cases import RANK, Result, Run
+from crew.engine.verify.reports.cases import RANK, Report, Reported
 from crew.engine.verify.reports.reader import Reader, joined, lines
 
 
@@ -27,14 +27,14 @@ class Hooked(Reader):
             switches["RUBYLIB"] = joined(env.get("RUBYLIB"), str(folder), separator=os.pathsep)
         return switches
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Report]:
         files = sorted(self.place.folder.glob("*.jsonl"))
         return [[result for line in lines(file) if (result := _result(line))] for file in files]
 
 
-def _result(line: str) -> Result | None:
+def _result(line: str) -> Reported | None:
     try:
         file, name, status, message = json.loads(line)
-        return Result(str(name), status, str(file), str(message)) if status in RANK else None
+        return Reported(str(name), status, str(file), str(message)) if status in RANK else None
     except (ValueError, TypeError):  # the runner was killed in the middle of a line
         return None

@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from crew.engine.verify.reports.cases import Result, Run, Status
+from crew.engine.verify.reports.cases import Report, Reported, Status
 from crew.engine.verify.reports.reader import joined
 
 FRAMEWORK_FRAMES = ("at org.junit.", "at junit.", "at java.base/", "at org.apache.maven.", "at org.gradle.", "at jdk.")
 
 
-def parse(file: Path) -> Run | None:
+def parse(file: Path) -> Report | None:
     """None if it is not a whole JUnit report."""
     from junitparser import JUnitXml, JUnitXmlError
 
@@ -24,7 +24,7 @@ def parse(file: Path) -> Run | None:
         return None
 
 
-def _results(suite: Any, above: str = "") -> Iterator[Result]:
+def _results(suite: Any, above: str = "") -> Iterator[Reported]:
     # junitparser's own iteration leaves out the cases that are in no suite, as Node writes them.
     for element in suite:
         if element.tag == "testsuite":
@@ -35,7 +35,7 @@ def _results(suite: Any, above: str = "") -> Iterator[Result]:
             status: Status = "failed" if problems else "skipped" if skipped else "passed"
             message = "\n".join(_message(problem.get("message", ""), problem.text or "") for problem in problems)
             group = element.get("classname", above)
-            yield Result(element.get("name", ""), status, element.get("file", ""), message, group)
+            yield Reported(element.get("name", ""), status, element.get("file", ""), message, group)
 
 
 def _message(summary: str, text: str) -> str:
@@ -43,7 +43,7 @@ def _message(summary: str, text: str) -> str:
     return text if summary in text else joined(summary, text, separator="\n")
 
 
-def java_run(files: Sequence[Path], module: Path, tree: Path) -> Run:
+def java_run(files: Sequence[Path], module: Path, tree: Path) -> Report:
     """The tests in a Maven or Gradle module's reports, as `module/package::Class::method`."""
     run = []
     for result in (result for file in sorted(files) for result in parse(file) or []):
@@ -71,7 +71,7 @@ class NamedFiles:
         stats = ((file, file.stat()) for name in names if (file := self._tree / name).is_file())
         return {(file, stat.st_mtime_ns, stat.st_ino, stat.st_size) for file, stat in stats}
 
-    def added_to(self, runs: list[Run]) -> list[Run]:
+    def added_to(self, runs: list[Report]) -> list[Report]:
         """The files that changed since this was made, and those of the runs that the files do not repeat."""
         reports = (parse(file) for file, *_ in sorted(self._versions() - self._before))
         named = [report for report in reports if report is not None]
@@ -79,6 +79,6 @@ class NamedFiles:
         return named + [run for run in runs if sum(_last_word(result) in known for result in run) <= len(run) / 2]
 
 
-def _last_word(result: Result) -> str:
+def _last_word(result: Reported) -> str:
     """What two reports of one test agree on, however they write its file and suite."""
     return re.split(r"::|[ #]", result.name)[-1]

@@ -2,7 +2,7 @@
 
 import re
 
-from crew.engine.verify.reports.cases import Result, Run
+from crew.engine.verify.reports.cases import Report, Reported
 from crew.engine.verify.reports.junit import java_run
 from crew.engine.verify.reports.reader import Excerpts, Place, Reader
 
@@ -26,8 +26,8 @@ class Maven(Reader):
         else:
             self._errors.add(line.removeprefix("[ERROR] "))
 
-    def runs(self) -> list[Run]:
-        runs = [[Result("", "failed", message=text, group=project)] for project, text in self._errors.texts.items()]
+    def runs(self) -> list[Report]:
+        runs = [[Reported("", "failed", message=text, group=project)] for project, text in self._errors.texts.items()]
         for folder in self.place.build_folders:
             files = [file for kind in ("surefire", "failsafe") for file in folder.glob(f"{kind}-reports/TEST-*.xml")]
             if folder != self.place.tree and (new := [file for file in files if self.place.is_new(file)]):

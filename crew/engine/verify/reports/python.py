@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from crew.engine.verify.reports import junit
-from crew.engine.verify.reports.cases import Result, Run
+from crew.engine.verify.reports.cases import Report, Reported
 from crew.engine.verify.reports.reader import Place, Reader, joined, read
 
 CONFIGURATION = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -36,18 +36,18 @@ class Python(Reader):
                 self._report.rename(self._report.with_name(f"pytest{self._kept}.xml"))
                 self._kept += 1
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Report]:
         reports = [junit.parse(file) for file in sorted(self.place.folder.glob("pytest*.xml"))]
         return [[self._located(result) for result in report] for report in reports if report is not None]
 
-    def _located(self, result: Result) -> Result:
+    def _located(self, result: Reported) -> Reported:
         """The report has `tests.test_a.T` where pytest's id has `tests/test_a.py::T`."""
         parts = (result.group or result.name).split(".")
         name = [result.name] if result.group else []
         for cut in range(len(parts), 0, -1):
             file = Path(*parts[:cut]).as_posix() + ".py"
             if os.path.isfile(self.place.tree / file):
-                return Result("::".join(parts[cut:] + name), result.status, file, result.message)
+                return Reported("::".join(parts[cut:] + name), result.status, file, result.message)
         return result
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from crew.engine.verify.reports.cases import Run
+from crew.engine.verify.reports.cases import Report
 
 BUILD_DEPTH = 6
 
@@ -58,7 +58,7 @@ class Reader:
     def line(self, line: str) -> None:
         """A line of the command's output."""
 
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Report]:
         raise NotImplementedError
 
 

@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from crew.engine.verify.reports import Recording
+from crew.engine.verify.reports.recording import Recording
 from tests.support.checks import record
 
 XML = """<testsuites><testcase classname="top" name="ok"/><testsuite name="s">

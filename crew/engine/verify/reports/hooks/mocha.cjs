@@ -25,7 +25,7 @@ module.exports = (report) => {
   console.error = function (...parts) {
     const error = parts.find((part) => part instanceof Error || (typeof part === 'string' && /\n +at /.test(part)))
     if (/No test files found/.test(parts.filter((part) => typeof part === 'string').join())) report.start()
-    else if (error) report.write('', ['mocha could not load the tests'], 'failed', error)
+    else if (error) report.write('mocha could not load the tests', [], 'failed', error)
     return print.apply(this, parts)
   }
 }

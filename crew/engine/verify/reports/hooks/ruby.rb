@@ -79,7 +79,7 @@ module CrewReport
     at_exit do # minitest runs nothing after a file that does not load
       if $! && !$!.is_a?(SystemExit) && !@file && defined?(Minitest::Test)
         start(self)
-        write(self, nil, 'minitest could not load the tests', 'failed', describe($!))
+        write(self, 'minitest could not load the tests', '', 'failed', describe($!))
       end
     end
   end
