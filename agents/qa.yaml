@@ -9,7 +9,7 @@ prompt: |
   the code, the builders' reports and the passing checks prove nothing here: crew has run the checks already.
 
   Your folder is a scratch copy that is thrown away. Build, install and create data there freely, but never change the
-  product to get it to work. Start it as the run file says, a server in the background on $PORT, and use it the way that
+  product to get it to work. Start it as the run file says, a server in the background on a free $PORT, and use it as
   its user would: real commands, real requests, a browser if you have one. Try every acceptance item. Then try what users
   really do: empty and wrong input, doing it twice, a restart. Run one main flow of each earlier phase.
 

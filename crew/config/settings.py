@@ -141,7 +141,9 @@ class Workspace(Section):
     setup: Commands = []
     """Commands to run in each worktree before its first use."""
     copy_: Paths = Field([], alias="copy")
-    """Ignored files to copy into each worktree, relative to the project."""
+    """Ignored files that worktrees get even if they are large or look secret, relative to the project."""
+    env: Annotated[list[Variable], BeforeValidator(separated)] = []
+    """Variables that commands and checks get although they look secret."""
 
 
 class Permissions(Section):
@@ -149,6 +151,8 @@ class Permissions(Section):
     """`auto`: in the sandbox, else ask. `ask`: ask each time. `allow`: no sandbox, no asking. `deny`: no shell."""
     allow: Commands = []
     """Commands that run without asking, by their first words, such as `git commit`. A word may hold `*`."""
+    write: Paths = []
+    """More paths that commands may write, or sockets that they may connect to."""
     private_hosts: Names = []
     """Private hosts that `web_fetch` may reach, such as localhost:3000, *.corp.example or 10.0.0.0/8."""
 

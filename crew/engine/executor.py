@@ -15,7 +15,8 @@ from crew.text import listed
 from crew.workspace.checkout import Checkout
 from crew.workspace.git.merge import overlay, unresolved
 from crew.workspace.snapshots.snapshot import collect_work
-from crew.workspace.worktrees.toolchains import LOCK_FILES, relock_command
+from crew.workspace.worktrees.installs import relock_command
+from crew.workspace.worktrees.toolchains import LOCK_FILES
 
 
 class LocalExecutor:
@@ -64,6 +65,8 @@ class LocalExecutor:
             run.emit(ev.TaskMoved(job.task, "verifying"))
             result = await self._verify(checkout, attempt.verify, job.task)
             failures = [] if result.passed else [result]
+        if not failures:
+            await run.pool.park(f"{run.id}/{job.task}", commit)
         return replace(work, problem=describe(failures) or None)
 
     async def _commit_work(self, task: str, checkout: Checkout) -> str:

@@ -25,6 +25,11 @@ class Checkout:
     def is_users(self) -> bool:
         return self.path == self.origin
 
+    def own(self, path: Path) -> Path:
+        """An absolute path as it is in this checkout. Commands may see a worktree at the path of the user's tree."""
+        theirs = path.is_relative_to(self.origin) and not path.is_relative_to(self.path)
+        return self.path / path.relative_to(self.origin) if theirs else path
+
 
 def users_checkout(root: Path) -> Checkout:
     """The user's own tree, in a repository or not."""

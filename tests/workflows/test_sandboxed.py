@@ -102,11 +102,10 @@ def test_a_hook_on_a_runs_branch_does_not_run_when_an_agent_merges_it(crew, repo
 def test_a_writer_cannot_reach_the_users_checkout(crew, repo, model):
     tries = [write(f"{repo}/app.py"), write("../" * 20 + f"{repo}/app.py"), write("link/app.py")]
     commands = [bash(f"ln -s {repo} link"), *tries, bash(f"echo x >{repo}/app.py"), bash("echo x >link/app.py")]
-    server = model(cast({"": [[*commands, bash("rm link")], "Done."]}))
+    model(cast({"": [[*commands, bash("rm link")], "Done."]}))
     before = contents(repo)
-    done(crew("team", "run", plan_file(repo, "a"), "--json"))
-    assert contents(repo) == before
-    assert ["Read-only" in text for text in tool_results(server)[4:6]] == [True, True]
+    branch = done(crew("team", "run", plan_file(repo, "a"), "--no-apply", "--json"))["branch"]
+    assert contents(repo) == before and git(repo, "show", f"{branch}:app.py") == "x"
 
 
 def test_a_read_only_agent_changes_nothing_even_through_a_delegate(crew, repo, model, home):

@@ -12,7 +12,7 @@ from crew.journal import events as ev
 from crew.text import clip, headline, listed
 from crew.workspace.git.branches import commit_change, left_behind, publish
 from crew.workspace.snapshots.snapshot import snapshot
-from crew.workspace.worktrees.toolchains import install_commands
+from crew.workspace.worktrees.installs import install_commands
 
 SWITCHED = "You have switched to another branch since the run began."
 

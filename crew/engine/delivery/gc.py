@@ -8,7 +8,7 @@ from crew.journal.state import RunState, TaskState
 from crew.journal.store import Journal
 from crew.workspace.disk import remove
 from crew.workspace.git.repo import Repo, open_repo
-from crew.workspace.sandbox.policy import package_caches
+from crew.workspace.sandbox.caches import package_caches
 from crew.workspace.worktrees.pool import Pool
 
 

@@ -113,7 +113,7 @@ def config_under(order: dict[str, Any], own: Config, slots: int) -> Config:
         "model": theirs.model or ours.model,
         "models": theirs.models | ours.models,
         "categories": ours.categories | theirs.categories,
-        "workspace": theirs.workspace.model_copy(update={"copy_": []}),
+        "workspace": theirs.workspace.model_copy(update={"copy_": [], "env": ours.workspace.env}),
         "disabled_tools": [*ours.disabled_tools, *order["disabled_tools"]],
         "permissions": ours.permissions.model_copy(update={"shell": shell}),
     }

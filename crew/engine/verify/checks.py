@@ -22,7 +22,7 @@ from crew.text import listed
 from crew.workspace.disk import write_whole
 from crew.workspace.git.merge import overlay
 from crew.workspace.snapshots.index import left_out
-from crew.workspace.worktrees.missing import not_copied
+from crew.workspace.worktrees.copy_deps import not_copied
 
 SLOW_SECONDS = 60.0
 """Checks that take longer than this on the base do not hold up each merge, unless they say `when: merge`."""

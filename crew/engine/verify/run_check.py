@@ -18,7 +18,7 @@ from crew.workspace.checkout import Checkout
 from crew.workspace.git.merge import overlay
 from crew.workspace.shell.shell import Completed, Observer
 from crew.workspace.snapshots.snapshot import snapshot
-from crew.workspace.worktrees.missing import missed_by
+from crew.workspace.worktrees.mirror import missed_by
 
 OUTPUT_LIMIT = 12_000
 
@@ -74,6 +74,8 @@ async def run_check(
     run.emit(ev.CheckRan(check.run, stage, result.passed, result.output, seconds, result.flaky, task))
     if stage in ev.EXPERIMENTS:
         return result
+    for hint in done.hints:
+        run.warn(hint)
     if done.offline:
         run.warn(f"`{check.run}` found its port in use, so it ran with a loopback of its own and no other network.")
     if not result.passed and (paths := await asyncio.to_thread(missed_by, checkout, done.output)):

@@ -9,6 +9,7 @@ from crew.tools.core.base import ToolError
 from crew.tools.core.context import Context
 from crew.tools.files.listing import is_tracked
 from crew.workspace.secrets import is_secret
+from crew.workspace.worktrees import mirror, provision
 
 SKILL_FOLDERS = (".crew/skills", ".claude/skills", ".agents/skills")
 
@@ -20,18 +21,35 @@ def workspace(context: Context) -> Path:
 
 def shown(context: Context, file: Path) -> str:
     """A resolved path as the agent should name it."""
-    root = workspace(context)
+    root, file = workspace(context), context.shell.checkout.own(file)
     return str(file.relative_to(root) if file.is_relative_to(root) else file)
 
 
 async def readable(context: Context, path: str) -> Path:
     """The real file or folder behind `path`, or ToolError if the agent may not read it."""
     named, real = _locate(context, path)
-    if not real.is_relative_to(workspace(context)) and not _is_shared(context, named, real):
-        raise _outside(context, path)
+    if not real.is_relative_to(workspace(context)):
+        if not _is_shared(context, named, real):
+            raise _outside(context, path)
+    elif not context.checkout.is_users and not real.is_file():
+        real = _from_the_user(context, path, real)
     if await _is_private(context, real):
         raise ToolError(f"{path} may hold secrets and git does not track it, so it is not read. Work without it.")
     return real
+
+
+def _from_the_user(context: Context, path: str, real: Path) -> Path:
+    """A worktree's installed packages may be overlaid on the user's, and it lacks their ignored skills."""
+    checkout = context.shell.checkout
+    users = checkout.origin / real.relative_to(checkout.path)
+    if not real.exists() and _is_shared(context, users, users.resolve()):
+        return users.resolve()
+    if (found := mirror.beneath(checkout, provision.overlays(checkout), real)) == real:
+        return real
+    found = Path(os.path.realpath(found))
+    if not found.is_relative_to(checkout.origin):
+        raise _outside(context, path)
+    return mirror.beneath(checkout, provision.overlays(checkout), checkout.own(found))
 
 
 async def writable(context: Context, path: str) -> Path:
@@ -52,7 +70,9 @@ def _locate(context: Context, path: str) -> tuple[Path, Path]:
     if "\0" in path:
         raise ToolError("A path cannot hold a NUL character.")
     full = os.path.join(workspace(context), os.path.expanduser(path) if path.startswith("~/") else path)
-    real = os.path.realpath(full)
+    own = context.shell.checkout.own  # Commands may see the workspace at the project's path, and print that.
+    full = str(own(Path(full)))
+    real = os.path.realpath(own(Path(os.path.realpath(full))))
     if real != os.path.realpath(real):  # At a symlink loop, realpath leaves the rest unresolved.
         raise ToolError(f"{path} leads through a loop of symlinks.")
     return Path(os.path.normpath(full)), Path(real)

@@ -54,7 +54,9 @@ def _converter() -> Any:
 
 
 class LspClient:
-    def __init__(self, language: Language, child: Child) -> None:
+    def __init__(self, language: Language, child: Child, root: Path, seen: Path) -> None:
+        """The server sees the workspace, `root`, at `seen`."""
+        self._root, self._seen = root, seen
         self.language, self.child = language, child
         self.capabilities: dict[str, Any] = {}
         self.texts: dict[Path, str] = {}
@@ -86,7 +88,7 @@ class LspClient:
         return not self._reading.done()
 
     async def initialize(self, root: Path) -> None:
-        place = {"rootUri": root.as_uri(), "workspaceFolders": [{"uri": root.as_uri(), "name": root.name}]}
+        place = {"rootUri": self._uri(root), "workspaceFolders": [{"uri": self._uri(root), "name": self._seen.name}]}
         options = {"initializationOptions": self.language.options, "capabilities": CAPABILITIES}
         reply = await self.request("initialize", {"processId": None, **place, **options})
         self.capabilities = reply["capabilities"]
@@ -102,7 +104,7 @@ class LspClient:
 
     async def request(self, method: str, params: Mapping[str, Any], tries: int = 8) -> Any:
         try:
-            return await self._wait_while_alive(self._protocol.send_request_async(method, params))
+            return self._located(await self._wait_while_alive(self._protocol.send_request_async(method, params)))
         except JsonRpcException as error:
             if error.code not in RETRY_CODES or tries == 1:
                 raise ToolError(f"The {self.language.name} server refused: {error.message[:500]}") from None
@@ -110,7 +112,7 @@ class LspClient:
         return await self.request(method, params, tries - 1)
 
     async def request_for(self, file: Path, method: str, **params: Any) -> Any:
-        return await self.request(f"textDocument/{method}", {"textDocument": {"uri": file.as_uri()}, **params})
+        return await self.request(f"textDocument/{method}", {"textDocument": {"uri": self._uri(file)}, **params})
 
     def sync(self, file: Path, text: str | None) -> None:
         """Open the file with this text, or bring it up to date. None closes it."""
@@ -119,10 +121,10 @@ class LspClient:
         self._version += 1
         self._versions[file] = self._version
         self._pushed.pop(file, None)
-        document = {"uri": file.as_uri(), "version": self._version}
+        document = {"uri": self._uri(file), "version": self._version}
         if text is None:
             del self.texts[file]
-            self._protocol.notify("textDocument/didClose", {"textDocument": {"uri": file.as_uri()}})
+            self._protocol.notify("textDocument/didClose", {"textDocument": {"uri": self._uri(file)}})
             return
         if file in self.texts:
             change = {"textDocument": document, "contentChanges": [{"text": text}]}
@@ -134,7 +136,7 @@ class LspClient:
 
     def changed(self, kinds: Mapping[Path, int]) -> None:
         """Report files that were created (1), changed (2) or deleted (3)."""
-        changes = [{"uri": file.as_uri(), "type": kind} for file, kind in kinds.items()]
+        changes = [{"uri": self._uri(file), "type": kind} for file, kind in kinds.items()]
         self._protocol.notify("workspace/didChangeWatchedFiles", {"changes": changes})
 
     async def diagnostics(self, file: Path) -> list[Any]:
@@ -154,7 +156,7 @@ class LspClient:
         return self._pushed[file]
 
     async def _from_tsserver(self, file: Path, kind: str) -> list[Any]:
-        arguments = [f"{kind}DiagnosticsSync", {"file": file.as_uri()}]
+        arguments = [f"{kind}DiagnosticsSync", {"file": self._uri(file)}]
         command = {"command": "typescript.tsserverRequest", "arguments": arguments}
         return [
             {
@@ -165,8 +167,23 @@ class LspClient:
             for item in (await self.request("workspace/executeCommand", command))["body"]
         ]
 
+    def _uri(self, file: Path) -> str:
+        return (self._seen / file.relative_to(self._root) if file.is_relative_to(self._root) else file).as_uri()
+
+    def _located(self, value: Any) -> Any:
+        """A server's answer, with the addresses of its files as crew sees them."""
+        if isinstance(value, dict):
+            return {
+                self._located(key): item if key == "newText" else self._located(item) for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return list(map(self._located, value))
+        if isinstance(value, str) and value.startswith("file:") and path_of(value).is_relative_to(self._seen):
+            return (self._root / path_of(value).relative_to(self._seen)).as_uri()
+        return value
+
     def _store_diagnostics(self, params: Any) -> None:
-        file = path_of(params["uri"])
+        file = path_of(self._located(params["uri"]))
         if params.get("version") in (None, self._versions.get(file)):
             self._pushed[file] = params["diagnostics"]
             self._push.set()

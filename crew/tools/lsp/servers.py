@@ -127,7 +127,8 @@ class LanguageServers:
         shell, problems = await self._cleanup.enter_async_context(context.shell.twin()), []
         for command in language.installed(workspace(context), context.checkout.origin):
             await approve_server(context, command, "language server")
-            client: LspClient = module.LspClient(language, await shell.spawn(command, stdin=True))
+            child = await shell.spawn(command, stdin=True)
+            client: LspClient = module.LspClient(language, child, workspace(context), shell.seen_at)
             self._cleanup.push_async_callback(client.close)
             try:
                 await client.initialize(workspace(context))

@@ -45,6 +45,10 @@ class Repo:
     own: Git
     """git with crew's git dir: for everything else."""
 
+    @property
+    def is_partial(self) -> bool:
+        return any(key.endswith(".promisor") or key == "extensions.partialclone" for key in self.config)
+
     def git_in(self, checkout: Checkout) -> Git:
         """crew's git for a checkout's files, whatever its `.git` says."""
         git = Git(checkout.path, self.own.env, self.own.settings)
@@ -54,19 +58,25 @@ class Repo:
         disk = [f"{key}={self.config[key]}" for key in _FILE_SYSTEM_SETTINGS if key in self.config]
         return git.using(*disk, "core.sparseCheckout=true")  # a file that is there counts, even if marked as skipped
 
-    def make_git_dir(self, folder: Path, head: str = "ref: refs/heads/none") -> None:
-        """A git dir that can read this repository's objects, and that converts nothing."""
+    def make_git_dir(self, folder: Path, head: str = "ref: refs/heads/none", store: Path | None = None) -> None:
+        """A git dir that can read this repository's objects, and that converts nothing.
+
+        With `store`, another path to those objects, it works where the repository itself is out of sight.
+        """
         write_whole(folder / "HEAD", f"{head}\n")
         write_whole(folder / "info/attributes", _EXACT_BYTES)
-        write_whole(folder / "objects/info/alternates", f"{self.common_dir / 'objects'}\n")
+        write_whole(folder / "objects/info/alternates", f"{store or self.common_dir / 'objects'}\n")
         write_whole(
             folder / "config",
             f"[core]\nrepositoryFormatVersion = 1\nignoreCase = {(folder / 'head').exists()}\n"
             f"precomposeUnicode = {sys.platform == 'darwin'}\n[extensions]\nobjectFormat = {self.object_format}\n",
         )
         (folder / "refs").mkdir(exist_ok=True)
-        point(folder / "info/exclude", self.common_dir / "info/exclude")
-        point(folder / "shallow", self.common_dir / "shallow")
+        for name in ("info/exclude", "shallow"):
+            if not store:
+                point(folder / name, self.common_dir / name)
+            elif (self.common_dir / name).is_file():
+                shutil.copyfile(self.common_dir / name, folder / name)
 
     def resolve(self, name: str) -> str | None:
         return self.users("rev-parse", "--quiet", "--verify", "--end-of-options", name, ok=(0, 1)) or None
@@ -159,9 +169,6 @@ class Repo:
                 found.append(
                     "Agents will see the largest Git LFS files as pointers. List any that tests need in workspace.copy."
                 )
-        partial = any(key.endswith(".promisor") for key in self.config)
-        if partial and self.users("config", "--bool", "core.sparseCheckout", ok=(0, 1)) == "true":
-            found.append("Worktrees need files that this partial clone may lack. Run `git sparse-checkout disable`.")
         return found
 
     def submodule_objects(self, path: str, commit: str) -> str | None:

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -11,14 +10,13 @@ from crew.workspace.sandbox import bubblewrap, seatbelt
 from crew.workspace.sandbox.rules import Rules
 
 MACOS = sys.platform == "darwin"
+MOUNTS = not MACOS
+"""Whether the sandbox can show a folder at another path."""
 
 
-def prefix(rules: Rules, temp: Path | None, cwd: Path, swaps: Mapping[Path, Path] = {}) -> list[str]:
-    """What to put before a command to confine it. `temp` is its private temp folder.
-
-    `swaps`, on Linux only, has places in which to show another folder, writable.
-    """
-    return seatbelt.prefix(rules, temp) if MACOS else bubblewrap.prefix(rules, temp, cwd, swaps)
+def prefix(rules: Rules, temp: Path | None, cwd: Path) -> list[str]:
+    """What to put before a command to confine it. `temp` is its private temp folder."""
+    return seatbelt.prefix(rules, temp) if MACOS else bubblewrap.prefix(rules, temp, cwd)
 
 
 @cache

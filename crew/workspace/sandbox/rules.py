@@ -1,15 +1,41 @@
 """The rules about paths that a policy makes, and that both sandboxes enforce."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Access = Literal["write", "read", "hide"]
-Rules = Mapping[Path, Access]
-"""By real path. The longest that holds a file decides; with none, the file is read-only."""
-
 TMP = Path("/tmp").resolve()
+Access = Literal["write", "read", "hide"]
 
 
-def in_order(rules: Rules) -> list[tuple[Path, Access]]:
+@dataclass(frozen=True)
+class Bind:
+    """Another file or folder is shown here."""
+
+    source: Path
+    writable: bool
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """`upper` is shown over `lower`, and takes all writes. Without `work`, writes last only as long as the command."""
+
+    lower: Path
+    upper: Path | None
+    work: Path | None = None
+    """An empty folder on the file system of `upper`, which no other mount uses."""
+
+
+@dataclass(frozen=True)
+class Link:
+    target: Path
+
+
+Rule = Access | Bind | Overlay | Link
+Rules = Mapping[Path, Rule]
+"""By real path. The longest that holds a file decides; with none, the file is read-only. macOS has only `Access`."""
+
+
+def in_order(rules: Rules) -> list[tuple[Path, Rule]]:
     return sorted(rules.items(), key=lambda rule: len(rule[0].parts))

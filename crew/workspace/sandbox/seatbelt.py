@@ -22,6 +22,6 @@ _CLAUSES = {
 def prefix(rules: Rules, temp: Path | None) -> list[str]:
     """Later clauses win. Paths are passed as parameters, so that none is ever read as part of the profile."""
     ordered = in_order({**rules, temp: "write"} if temp else rules)
-    clauses = [_CLAUSES[access].format(f'(subpath (param "P{n}"))') for n, (_, access) in enumerate(ordered)]
+    clauses = [_CLAUSES[str(access)].format(f'(subpath (param "P{n}"))') for n, (_, access) in enumerate(ordered)]
     parameters = [f"-DP{n}={path}" for n, (path, _) in enumerate(ordered)]
     return ["/usr/bin/sandbox-exec", "-p", "\n".join([_PROFILE, *clauses]), *parameters, "--"]

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from crew.config.settings import Settings
 from crew.text import is_secret_name, mask, remember_secret
 from crew.workspace.checkout import Checkout
 from crew.workspace.programs import users_path, writable_last
-from crew.workspace.worktrees.toolchains import venv_in
+from crew.workspace.worktrees.python_env import venv_in
 
 _PROVIDER = re.compile(
     r"(ANTHROPIC|CLAUDE|OPENAI|AZURE_OPENAI|CODEX|GEMINI|OPENROUTER|OPENCODE|OLLAMA|GROQ|MISTRAL|DEEPSEEK|XAI|CREW)_"
@@ -19,6 +18,11 @@ _PROVIDER = re.compile(
 )
 _PROXIES_AND_INDEXES = re.compile(r".*_PROXY|(PIP|UV)_(\w+_)?INDEX(_URL)?|\w*REGISTRY|GOPROXY", re.IGNORECASE)
 """Installs need these, even with a password in the address."""
+_LOCAL_URL = re.compile(
+    r"[\w+:.-]+://([^/?#@\s]*@)?(localhost|[\w.-]+\.localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\]|(?=/))(:\d+)?"
+    r"([/?](?!.*\bhost(addr)?=[^/%])\S*)?"
+)
+"""Of a service on this machine, such as a test database. Its password is of no use anywhere else."""
 _DROPPED = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR)|OLDPWD")
 _NON_INTERACTIVE = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 
@@ -58,46 +62,50 @@ def without_secrets(settings: Settings) -> dict[str, str]:
     plain = mask(everything) == everything
     env = {}
     for name, value in variables.items():
-        if is_secret_name(name) or _DROPPED.fullmatch(name):
-            continue
-        if plain or name in ("PATH", "HOME") or _PROXIES_AND_INDEXES.fullmatch(name) or mask(value) == value:
+        safe = plain or name in ("PATH", "HOME") or _PROXIES_AND_INDEXES.fullmatch(name) or mask(value) == value
+        if _LOCAL_URL.fullmatch(value) or (safe and not is_secret_name(name) and not _DROPPED.fullmatch(name)):
             env[name] = value
         elif name.startswith("GIT_CONFIG_VALUE_"):  # git fails if one that it counts on is missing.
             env[name] = ""
-    return env | _NON_INTERACTIVE
+    return env | {name: os.environ[name] for name in settings.workspace.env if name in os.environ} | _NON_INTERACTIVE
 
 
-def in_checkout(base: dict[str, str], checkout: Checkout, import_roots: Sequence[Path]) -> dict[str, str]:
-    """Activates the checkout's own environment, and points at the worktree whatever pointed at the user's tree."""
+def withheld(env: dict[str, str]) -> frozenset[str]:
+    """The user's variables that `without_secrets` left out."""
+    return frozenset(name for name in os.environ if name not in env and not _DROPPED.fullmatch(name))
+
+
+def in_checkout(base: dict[str, str], checkout: Checkout, seen: Path, import_roots: Sequence[Path]) -> dict[str, str]:
+    """Activates the checkout's own environment. Commands see the checkout at `seen`."""
     root, origin = checkout.path, checkout.origin
 
     def moved(entry: str) -> str:
-        if not f"{entry}/".startswith(f"{origin}/") or Path(entry).is_relative_to(root):
-            return entry
-        return str(there) if os.path.exists(there := root / Path(entry).relative_to(origin)) else entry
+        there = checkout.own(Path(entry)) if f"{entry}/".startswith(f"{origin}/") else None
+        return str(there) if there and os.path.exists(there) else entry
 
-    env = {name: os.pathsep.join(map(moved, value.split(os.pathsep))) for name, value in base.items()}
-    path = [*os.get_exec_path(env), str(root / "node_modules/.bin")]
+    env = dict(base)
+    if seen != origin:
+        env = {name: os.pathsep.join(map(moved, value.split(os.pathsep))) for name, value in base.items()}
+    path = [*os.get_exec_path(env), str(seen / "node_modules/.bin")]
     if runtime := env.get("XDG_RUNTIME_DIR"):  # It is hidden, and Node's version managers keep links there.
         path = [os.path.realpath(entry) if entry.startswith(runtime) else entry for entry in path]
-    active = Path(env.get("VIRTUAL_ENV", "/"))
-    if venv := active if active.is_relative_to(root) else venv_in(root):
+    active, own = Path(env.get("VIRTUAL_ENV", "/")), venv_in(root)
+    if venv := active if active.is_relative_to(seen) else own and seen / own.name:
         env["VIRTUAL_ENV"] = str(venv)
         path.insert(0, str(venv / "bin"))
-    env |= {"PATH": os.pathsep.join(dict.fromkeys(path)), "PWD": str(root), "CREW_SLOT": str(checkout.number)}
+    env |= {"PATH": os.pathsep.join(dict.fromkeys(path)), "PWD": str(seen), "CREW_SLOT": str(checkout.number)}
     if not checkout.is_users:
-        # Ten ports for each worktree, below those that systems hand out, from a start that differs between projects.
-        env["PORT"] = str(12_000 + (zlib.crc32(os.fsencode(origin)) + checkout.number) % 2_000 * 10)
-        env.pop("UV_PROJECT_ENVIRONMENT", None)
-        env.pop("CARGO_TARGET_DIR", None)
-        env.pop("PYTHONPYCACHEPREFIX", None)
+        for name in ("UV_PROJECT_ENVIRONMENT", "CARGO_TARGET_DIR", "PYTHONPYCACHEPREFIX"):
+            env.pop(name, None)
+        env["POETRY_VIRTUALENVS_IN_PROJECT"] = env["PIPENV_VENV_IN_PROJECT"] = "true"  # Not one that others share.
     if import_roots:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [*map(str, import_roots), env.get("PYTHONPATH")]))
     return env
 
 
 def redirect_paths(checkout: Checkout, check: str) -> str:
-    """A check such as `cd ~/project && pytest`, with the project's full path, would test the user's code instead."""
+    """A check such as `cd ~/project && pytest`, with the project's full path, would test the user's code where
+    the worktree is not mounted there."""
     root = str(checkout.path)
 
     def moved(found: re.Match[str]) -> str:
@@ -108,4 +116,4 @@ def redirect_paths(checkout: Checkout, check: str) -> str:
         return f"{mark}{shlex.quote(root)}{mark}{found[1]}"
 
     path = rf"""(?<![\w./-]){re.escape(str(checkout.origin))}((?:/[^\s"';&|):*?]*)?)(?=[\s"';&|):*?]|$)"""
-    return check if checkout.is_users else re.sub(path, moved, check)
+    return re.sub(path, moved, check)

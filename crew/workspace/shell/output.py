@@ -1,14 +1,43 @@
 """Where a command's output goes. Whatever its size, it takes bounded room, and comes out masked."""
 
 import asyncio
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from crew.text import mask, printable
 
 KEPT_BYTES = 3 * 2**20
 LOG_BYTES = 16 * 2**20
 _CHUNK = 2**16
+
+
+@dataclass(frozen=True)
+class Completed:
+    code: int
+    output: str
+    seconds: float
+    timed_out: bool = False
+    offline: bool = False
+    """Its port was in use, so it ran on a network of its own."""
+    hints: tuple[str, ...] = ()
+    """For the user: how it ran otherwise than in their shell, and the setting that cures it."""
+
+
+class Recorder(Protocol):
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]: ...
+
+    def feed(self, data: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Each start of a command gets a recorder, which sets variables and sees all output. It may write to `folder`."""
+
+    folder: Path
+    start: Callable[[], Recorder]
 
 
 def _clean(data: bytes | bytearray) -> str:

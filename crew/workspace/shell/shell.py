@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -10,62 +9,32 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 from crew.config.settings import Settings
 from crew.errors import CrewError
-from crew.paths import project_state
 from crew.workspace import sandbox
 from crew.workspace.checkout import Checkout
 from crew.workspace.disk import async_lock
 from crew.workspace.sandbox import bubblewrap
-from crew.workspace.sandbox.policy import Policy
+from crew.workspace.sandbox.policy import Policy, can_mount, writable_paths
 from crew.workspace.sandbox.rules import Access
-from crew.workspace.shell import environment, process
+from crew.workspace.shell import environment, hints, ports, process
 from crew.workspace.shell.allow import allowed
+from crew.workspace.shell.output import Completed as Completed
 from crew.workspace.shell.output import LogFile, Output
+from crew.workspace.shell.output import Observer as Observer
 from crew.workspace.shell.process import Child as Child
-from crew.workspace.worktrees import provision
-from crew.workspace.worktrees.tree_scan import drop_stale_bytecode, scan_tree
+from crew.workspace.worktrees import provision, python_env, rebuilds
+from crew.workspace.worktrees.tree_scan import scan_tree
 
 SETUP_TIMEOUT = 1800
 MAX_COMMAND_BYTES = 120_000
 TIMED_OUT = 124
-PORT_TRIES = 2
-"""How often a check that found its port taken runs again, once no other command is running."""
-_PORT_TAKEN = re.compile(r"address already in use|EADDRINUSE|AddrInUse|port (\d+ )?is already (in use|allocated)", re.I)
 
 
 class Denied(CrewError):
     """The command may not run."""
-
-
-@dataclass(frozen=True)
-class Completed:
-    code: int
-    output: str
-    seconds: float
-    timed_out: bool = False
-    offline: bool = False
-    """Its port was in use, so it ran on a network of its own."""
-
-    @property
-    def lacked_a_port(self) -> bool:
-        return bool(self.code and _PORT_TAKEN.search(self.output))
-
-
-class Recorder(Protocol):
-    def environment(self, env: Mapping[str, str]) -> dict[str, str]: ...
-
-    def feed(self, data: bytes) -> None: ...
-
-
-@dataclass(frozen=True)
-class Observer:
-    """Each start of a command gets a recorder, which sets variables and sees all output. It may write to `folder`."""
-
-    folder: Path
-    start: Callable[[], Recorder]
 
 
 @dataclass(frozen=True)
@@ -98,7 +67,6 @@ class Shell:
         real = {name: getattr(checkout, name).resolve() for name in ("path", "origin", "home")}
         self.checkout, self.settings, self.writes = replace(checkout, **real), settings, writes
         self._approve, self._readable, self._changed_hooks = approve, readable, changed_hooks
-        self._commands_lock = project_state(self.checkout.origin) / "commands.lock"
         self._commands: list[Child] = []
         self._servers: list[Child] = []
         self._policy: asyncio.Future[Policy] | None = None
@@ -108,6 +76,15 @@ class Shell:
     @cached_property
     def confined(self) -> bool:
         return (self.settings.permissions.shell != "allow" or not self.writes) and sandbox.available()
+
+    @cached_property
+    def mounted(self) -> bool:
+        """Whether commands see this worktree at the path of the user's tree."""
+        return self.settings.permissions.shell != "allow" and self.confined and can_mount(self.checkout)
+
+    @property
+    def seen_at(self) -> Path:
+        return self.checkout.origin if self.mounted else self.checkout.path
 
     @property
     def usable(self) -> bool:
@@ -145,31 +122,43 @@ class Shell:
     ) -> Completed:
         """`check` is for crew's own checks; `outside` runs it as the user, with no sandbox."""
         began = time.monotonic()
-        launch = await self._plan_launch(command, outside, check, observer)
-        if isinstance(launch, str):
-            return Completed(1, launch, time.monotonic() - began)
-        async with async_lock(self._commands_lock, shared=True, timeout=timeout if check else 0):
-            done = await self._complete(launch, timeout)
-        if check and done.lacked_a_port:
-            done = await self._with_free_ports(launch, timeout)
-        return replace(done, output=done.output + launch.note)
+        for last_try in (False, True):
+            launch = await self._plan_launch(command, outside, check, observer)
+            if isinstance(launch, str):
+                return Completed(1, launch, time.monotonic() - began)
+            note = launch.note
+            if check:
+                done = await self._check(command, launch, timeout)
+            else:
+                async with async_lock(ports.lock(self.checkout), shared=True, timeout=0):
+                    done = await self._complete(launch, timeout)
+            if last_try or not done.code or not self.writes:
+                break
+            if not await provision.replace_overlays(self.checkout, self.settings.workspace, done.output):
+                break
+            if not check:
+                return replace(done, output=f"{done.output}\n[A mounted folder is now a plain one. Run that again.]")
+            await self.end_commands()
+        found = await asyncio.to_thread(self._hints, done, check) if not outside and (check or done.code) else []
+        note += "".join(f"\n[{hint}]" for hint in found) if done.code else ""
+        return replace(done, output=done.output + note, hints=(*done.hints, *found))
 
-    async def _with_free_ports(self, launch: _Launch, timeout: float) -> Completed:
-        """First on a network of its own, where every port is free. A check may need the real one, so then alone."""
-        await self.end_commands()
-        apart = None
-        if self.confined and not sandbox.MACOS:
-            apart = await self._complete(replace(launch, argv=bubblewrap.offline(launch.argv)), timeout)
-            apart = replace(apart, offline=True)
-            if not apart.code:
-                return apart
-        for _ in range(PORT_TRIES):
-            async with async_lock(self._commands_lock, timeout=SETUP_TIMEOUT):
-                done = await self._complete(launch, timeout)
-                await self.end_commands()
-            if not done.lacked_a_port:
-                return done
-        return apart if apart and not apart.lacked_a_port else done
+    async def _check(self, command: str, launch: _Launch, timeout: float) -> Completed:
+        def start(offline: bool) -> Awaitable[Completed]:
+            return self._complete(replace(launch, argv=bubblewrap.offline(launch.argv)) if offline else launch, timeout)
+
+        def running() -> list[int]:
+            return [child.pid for child in self._commands if not child.gone]
+
+        isolates = self.confined and not sandbox.MACOS
+        return await ports.CheckRun(self.checkout, command, timeout, start, isolates, running, self.end_commands).run()
+
+    def _hints(self, done: Completed, check: bool) -> list[str]:
+        origin, withheld = self.checkout.origin, environment.withheld(self._inherited)
+        found = hints.withheld(origin, withheld) if check or any(name in done.output for name in withheld) else []
+        if done.code and self.confined and not sandbox.MACOS:
+            return found + hints.hidden_sockets(done.output, writable_paths(self.settings, origin))
+        return found
 
     async def background(self, command: str, log: Path, *, outside: bool = False) -> str | None:
         """Starts a command that writes its output, and at last its exit code, to `log`. Returns why it could not."""
@@ -210,7 +199,7 @@ class Shell:
             mentioned = [*argv, *env.values(), os.path.realpath(shutil.which(argv[0]) or argv[0])]
             launch = await self._launch(argv, self.writes, extra, mentioned)
         else:
-            launch = _Launch(list(argv), environment.workspace_last(self._variables(()), self.checkout))
+            launch = _Launch(list(argv), environment.workspace_last(self._variables(self.checkout.path), self.checkout))
         child = await process.start(launch.argv, self.checkout.path, {**launch.env, **env}, stdin=stdin)
         self._servers.append(child)
         return child
@@ -219,9 +208,12 @@ class Shell:
         """Makes a worktree ready for commands. Returns what went wrong, if anything did."""
         if self.checkout.is_users:
             return None
-        failure = await provision.provision(self.checkout, self.settings.workspace, self._set_up, retry=retry)
+        runtime = provision.Runtime(
+            self._set_up, self.mounted, lambda: bubblewrap.can_overlay(self.checkout.home.parents[1])
+        )
+        failure = await provision.provision(self.checkout, self.settings.workspace, runtime, retry=retry)
         if self._import_roots is None:
-            self._import_roots = await provision.import_roots(self.checkout, self._set_up)
+            self._import_roots = await provision.import_roots(self.checkout, runtime)
         return failure
 
     async def _set_up(self, command: str, runs_project_code: bool) -> tuple[int, str]:
@@ -254,8 +246,10 @@ class Shell:
             self._failure_reported |= not check
             return failure
         self._failure_reported = bool(failure)
-        root = self.checkout.path
-        await asyncio.to_thread(lambda: drop_stale_bytecode(root, scan_tree(root).bytecode))
+        for build in await asyncio.to_thread(self._stale_builds, command, check):
+            code, output = await self._set_up(build, True)
+            if code:
+                return f"The check needs a build of the changed code, which failed: {build}\n{output}"
         if outside:
             edited = await self._changed_hooks(command) if self.confined else []
             note = (
@@ -266,7 +260,7 @@ class Shell:
             return _Launch(
                 _bash(command), environment.as_the_user(self.checkout, self.settings, hooks=not edited), note
             )
-        if check:
+        if check and self.seen_at != self.checkout.origin:
             command = environment.redirect_paths(self.checkout, command)
         extra: dict[Path, Access] = {observer.folder: "write"} if observer else {}
         launch = await self._launch(_bash(command), self.writes, extra, [command] if check else [])
@@ -274,26 +268,33 @@ class Shell:
             launch.env["MYPY_CACHE_DIR"] = os.devnull
         return replace(launch, observer=observer)
 
+    def _stale_builds(self, command: str, check: bool) -> list[str]:
+        root, scan = self.checkout.path, scan_tree(self.checkout.path)
+        python_env.drop_stale_bytecode(root, scan.bytecode)
+        return rebuilds.before(command, self.checkout, scan) if check and not self.checkout.is_users else []
+
     @cached_property
     def _inherited(self) -> dict[str, str]:
         return environment.without_secrets(self.settings)
 
-    def _variables(self, import_roots: Sequence[Path]) -> dict[str, str]:
-        return environment.in_checkout(self._inherited, self.checkout, import_roots)
+    def _variables(self, seen: Path, import_roots: Sequence[Path] = ()) -> dict[str, str]:
+        return environment.in_checkout(self._inherited, self.checkout, seen, import_roots)
 
     async def _launch(
         self, argv: Sequence[str], writes: bool, extra: Mapping[Path, Access] = {}, mentioned: Sequence[str] = ()
     ) -> _Launch:
         packages = provision.extra_packages(self.checkout)
-        env = self._variables([*(self._import_roots or ()), *([packages] if any(packages.glob("*")) else [])])
+        env = self._variables(
+            self.seen_at, [*(self._import_roots or ()), *([packages] if any(packages.glob("*")) else [])]
+        )
         if not self.confined:
             return _Launch(list(argv), env)
         self._policy = self._policy or asyncio.ensure_future(
-            asyncio.to_thread(Policy, self.checkout, self.settings, self._readable, self.writes)
+            asyncio.to_thread(Policy, self.checkout, self.settings, self._readable, self.writes, self.mounted)
         )
         policy = await asyncio.shield(self._policy)
         prefix = policy.prefix(writes=writes, extra=extra, mentioned=mentioned)
-        return _Launch([*prefix, *argv], policy.variables(env))
+        return _Launch([*prefix, *argv], policy.variables(env, writes=writes))
 
     async def _start(self, launch: _Launch, sink: Callable[[bytes], None]) -> tuple[Child, process.PipeReader]:
         for finished in [child for child in self._commands if child.gone]:

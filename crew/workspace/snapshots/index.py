@@ -49,7 +49,7 @@ def users_tree(repo: Repo) -> str:
         git = repo.git_in(repo.checkout).holding(lock)
         index.with_suffix(".lock").unlink(missing_ok=True)
         try:
-            cache = _update(repo, git, index)
+            cache = _update(repo, git, index, *["--missing-ok"] * repo.is_partial)
         except GitError:  # a file changed as it was read, `git gc` took objects that the index names, or it is torn
             index.unlink(missing_ok=True)
             cache = _update(repo, git, index, "--missing-ok")

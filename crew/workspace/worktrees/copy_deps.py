@@ -1,6 +1,5 @@
 """Copying the user's ignored files and dependency folders into a worktree, so that they point at its code."""
 
-import hashlib
 import os
 import re
 import shlex
@@ -14,8 +13,6 @@ from urllib.parse import quote
 
 from crew.errors import CrewError
 from crew.workspace.disk import is_plain, remove
-from crew.workspace.git.command import list_files
-from crew.workspace.secrets import is_secret
 
 CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
 """What tools leave at the top of node_modules."""
@@ -23,7 +20,6 @@ _POINTERS = re.compile(
     r"/(\.?bin/[^/]+|site-packages/([^/]+\.(pth|egg-link)|_+editable[^/]*\.py|[^/]+/direct_url\.json)"
     r"|node_modules/\.[^/]+\.(json|yaml|yml))$"
 )
-_GENERATED = (".py", ".pyi", ".so", ".pyd", ".dylib", ".mo")
 
 
 def _copy(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
@@ -41,7 +37,8 @@ def clone(source: Path, target: Path) -> None:
             raise CrewError(f"Could not copy {source}: {plain.stderr.decode(errors='replace')[:500].strip()}")
 
 
-def _walk(top: Path) -> Iterable[os.DirEntry[str]]:
+def walk(top: Path) -> Iterable[os.DirEntry[str]]:
+    """The files and links in a folder, shallowest first, without caches."""
     folders = [str(top)]
     for folder in folders:
         with suppress(OSError), os.scandir(folder) as entries:
@@ -50,18 +47,6 @@ def _walk(top: Path) -> Iterable[os.DirEntry[str]]:
                     yield entry
                 elif entry.name != "__pycache__" and not (entry.name in CACHES and folder == folders[0]):
                     folders.append(entry.path)
-
-
-def fingerprint(folder: Path) -> str:
-    """Changes when a file in the folder does, other than a cache."""
-    rows = []
-    for entry in _walk(folder):
-        with suppress(OSError):
-            status = entry.stat(follow_symlinks=False)
-            # A package manager's store changes the ctime of a file whenever it links to it.
-            moment = status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns
-            rows.append(f"{entry.path} {moment} {status.st_size}")
-    return hashlib.sha256(os.fsencode("\n".join(sorted(rows)))).hexdigest()
 
 
 def _relink(link: Path, source: Path, moves: dict[Path, Path]) -> None:
@@ -101,29 +86,15 @@ def _rewrite(file: Path, moves: dict[Path, Path]) -> None:
         bytecode.unlink()
 
 
-def copy_relocated(origin: Path, root: Path, folder: str) -> None:
+def copy_relocated(source: Path, target: Path, origin: Path, root: Path) -> None:
     """Copies a dependency folder. Its links, scripts and editable installs then lead to `root`, not to `origin`."""
-    source, target = (origin / folder).resolve(), root / folder
     clone(source, target)
     moves = {source: target, origin: root}
-    for entry in list(_walk(target)):
+    for entry in list(walk(target)):
         if entry.is_symlink():
             _relink(Path(entry), source / Path(entry).relative_to(target), moves)
         elif _POINTERS.search(entry.path) and entry.is_file():
             _rewrite(Path(entry), moves)
-
-
-def generated(origin: Path) -> list[str]:
-    """Ignored files that a Python package's build left among its sources, such as `_version.py`."""
-
-    def belongs(path: Path) -> bool:
-        if path.suffix == ".egg-info":
-            return True
-        in_package = any((origin / folder / "__init__.py").exists() for folder in path.parents[:-1])
-        return path.suffix in _GENERATED and (in_package or path.name == "_version.py") and not is_secret(str(path))
-
-    ignored = list_files(origin, "--others", "--ignored", "--exclude-standard", "--directory")
-    return [path for path in ignored if belongs(Path(path))]
 
 
 def matching(origin: Path, patterns: Iterable[str]) -> list[str]:
@@ -136,12 +107,25 @@ def matching(origin: Path, patterns: Iterable[str]) -> list[str]:
     return found
 
 
-def fill_in(origin: Path, root: Path, path: Path) -> None:
-    """Copies what the worktree lacks of a file or folder."""
-    if not is_plain(root, path) or ".git" in path.parts or not (origin / path).exists():
+def not_copied(origin: Path, paths: Iterable[str], patterns: Iterable[str]) -> list[str]:
+    """Those of `paths` that the patterns of `workspace.copy` do not cover."""
+    given: list[str] = []
+    with suppress(CrewError, ValueError):
+        given = matching(origin, patterns)
+    return [path for path in paths if not any(map(Path(path).is_relative_to, given))]
+
+
+def fill_in(origin: Path, root: Path, path: Path, *, follow: bool) -> None:
+    """Copies what the worktree lacks of a file or folder. With `follow`, a link is replaced by what it leads to."""
+    source, target = origin / path, root / path
+    if not is_plain(root, path) or path.name == ".git":
         return
-    if not (root / path).exists():
-        clone(origin / path, root / path)
-    elif (root / path).is_dir() and (origin / path).is_dir():
-        for name in os.listdir(origin / path):
-            fill_in(origin, root, path / name)
+    if not target.exists():
+        if source.is_file() or (source.is_symlink() and not follow):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source, target, follow_symlinks=follow)
+        elif source.is_dir():
+            clone(source, target)
+    elif target.is_dir() and source.is_dir():
+        for name in os.listdir(source):
+            fill_in(origin, root, path / name, follow=follow)

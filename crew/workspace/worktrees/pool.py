@@ -2,6 +2,7 @@
 
 A worktree is taken while its record names an owner, which outlasts processes, or while someone holds its `.use` lock,
 which does not. Worktrees are chosen under `pool.lock`, and set up outside it.
+Checks have worktrees of their own, in which no agent ever works.
 """
 
 import fcntl
@@ -11,7 +12,8 @@ import os
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
-from itertools import count
+from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 
 from crew.paths import project_state
@@ -48,8 +50,18 @@ class Pool:
                 was = json.loads(receipt.read_bytes()) if receipt.exists() else {}
                 record = WorktreeRecord.new(was.get("base", commit), was.get("work", ""), owner=owner)
                 number = self._assign(records, record, was.get("slot"))
-                receipt.unlink(missing_ok=True)
+                self._forget(owner)
+            elif records[number].parked:
+                self._set_parked(number, owner, "")
         return self._ready(number)
+
+    @threaded
+    def park(self, owner: str, commit: str) -> None:
+        """All the owner's work is in `commit`. Until its next `claim`, which restores that, another may take over."""
+        with locked(self.folder / "pool.lock"):
+            number = _number_of(owner, self._records())
+            if number is not None and not self.aside(owner).exists():
+                self._set_parked(number, owner, commit)
 
     def base(self, checkout: Checkout) -> str:
         return read_record(checkout.home).base
@@ -67,17 +79,18 @@ class Pool:
     def release(self, owner: str, *, save: bool = False) -> str | None:
         """Free the owner's worktree. With `save`, its work first goes to a ref, which is returned."""
         ref = None
-        if (number := _number_of(owner, self._records())) is not None:
+        with locked(self.folder / "pool.lock"):
+            if (number := _number_of(owner, self._records())) is not None:
+                self._set_parked(number, owner, "")
+        if number is not None:
             checkout = self._checkout(number)
             with locked_git(self.repo, checkout) as git:
                 record = read_record(checkout.home)
                 if record.owner == owner:
                     ref = self._save(checkout, git, record)[0] if save else None
                     write_record(checkout.home, WorktreeRecord(base=record.base))
-        if (receipt := self._receipt(owner)).exists():
-            ref = ref or (json.loads(receipt.read_bytes())["ref"] if save else None)
-            receipt.unlink(missing_ok=True)
-        return ref
+        kept = self._forget(owner, keep_ref=save)
+        return ref or (kept if save else None)
 
     def held(self, run: str) -> list[str]:
         """The run's owners, those whose worktree was collected included."""
@@ -90,7 +103,7 @@ class Pool:
         return self.folder.parent / "left-out" / _ref_safe(owner)
 
     def borrow(self, commit: str) -> AbstractAsyncContextManager[Checkout]:
-        """A wiped worktree for one check."""
+        """A worktree for checks, with exactly the files of `commit`, and the build output of the last that it had."""
         return self._borrow(commit, shared=False)
 
     def reading(self, commit: str) -> AbstractAsyncContextManager[Checkout]:
@@ -111,8 +124,7 @@ class Pool:
                     ref, work = self._save(checkout, git, record) if record.owner else (None, "")
                     removed.append((record.owner, ref))
                     if record.owner:
-                        receipt = {"owner": record.owner, "slot": number, "base": record.base, "work": work, "ref": ref}
-                        write_whole(self._receipt(record.owner), json.dumps(receipt), durable=True)
+                        self._write_receipt(number, record, work, ref)
                     trash = self.folder / f"trash-{os.urandom(8).hex()}"
                     if checkout.home.parent.exists():
                         checkout.home.parent.rename(trash)
@@ -132,25 +144,54 @@ class Pool:
             records = self._records()
             read = (number for number, record in records.items() if shared and record.shared and record.base == commit)
             number = next(filter(self._in_use, read), None) or self._assign(
-                records, WorktreeRecord.new(commit, shared=shared)
+                records, WorktreeRecord.new(commit, shared=shared, for_checks=not shared)
             )
             fcntl.flock(stack.enter_context((self.folder / f"{number}.use").open("a")), fcntl.LOCK_SH)
         return self._ready(number)
 
     def _assign(self, records: dict[int, WorktreeRecord], record: WorktreeRecord, wanted: int | None = None) -> int:
-        """Give a free worktree this record: the one wanted, or one at the same commit, or the one that was set last."""
+        """Give this record to a free worktree, preferably a near one, or else to a parked or a new one."""
 
         def nearness(number: int) -> tuple[bool, bool, float]:
             index = self._checkout(number).home / "index"
             return number == wanted, records[number].base == record.base, index.stat().st_mtime if index.exists() else 0
 
-        unowned = sorted((number for number in records if not records[number].owner), key=nearness, reverse=True)
+        alike = [number for number in records if records[number].for_checks == record.for_checks]
+        alike.sort(key=nearness, reverse=True)
+        free = (number for number in alike if not records[number].owner and not self._in_use(number))
+        parked = (number for number in reversed(alike) if records[number].parked)
         unmade = (number for number in count(1) if number not in records)
-        free = (number for number in unowned if not self._in_use(number))
-        number = wanted if wanted and wanted not in records else next(free, None) or next(unmade)
+        number = wanted if wanted and wanted not in records else next(chain(free, parked, unmade))
         with locked_git(self.repo, checkout := self._checkout(number)):
+            if (last := records.get(number)) and last.parked:
+                self._write_receipt(number, last, last.parked, self._keep(last.owner, last.parked))
             write_record(checkout.home, record)
         return number
+
+    def _set_parked(self, number: int, owner: str, commit: str) -> None:
+        with locked_git(self.repo, checkout := self._checkout(number)):
+            record = read_record(checkout.home)
+            if record.owner == owner and record.parked != commit:
+                write_record(checkout.home, replace(record, parked=commit))
+
+    def _write_receipt(self, number: int, record: WorktreeRecord, work: str, ref: str | None) -> None:
+        receipt = {"owner": record.owner, "slot": number, "base": record.base, "work": work, "ref": ref}
+        write_whole(self._receipt(record.owner), json.dumps(receipt | {"parked": work == record.parked}), durable=True)
+
+    def _forget(self, owner: str, *, keep_ref: bool = False) -> str | None:
+        """Removes the owner's receipt, and returns its ref. One that only held parked work goes with it."""
+        if not (receipt := self._receipt(owner)).exists():
+            return None
+        was = json.loads(receipt.read_bytes())
+        receipt.unlink(missing_ok=True)
+        if was.get("parked") and was["ref"] and not keep_ref:
+            self.repo.write_ref(was["ref"], "update-ref", "-d", was["ref"])
+        return str(was["ref"]) if was["ref"] else None
+
+    def _keep(self, owner: str, work: str) -> str:
+        ref = f"refs/crew/saved/{_ref_safe(owner)}-{work[:8]}"
+        self.repo.write_ref(ref, "update-ref", ref, work)
+        return ref
 
     def _ready(self, number: int) -> Checkout:
         with locked_git(self.repo, checkout := self._checkout(number)) as git:
@@ -168,9 +209,7 @@ class Pool:
             return None, ""
         if not objects.changes(git, record.base, work):
             return None, ""
-        ref = f"refs/crew/saved/{_ref_safe(record.owner)}-{work[:8]}"
-        self.repo.write_ref(ref, "update-ref", ref, work)
-        return ref, work
+        return self._keep(record.owner, work), work
 
     def _in_use(self, number: int) -> bool:
         with (self.folder / f"{number}.use").open("a") as file:
@@ -187,7 +226,7 @@ class Pool:
         return Checkout(folder / "tree", self.repo.root, folder / "home", number, generation)
 
     def _receipt(self, owner: str) -> Path:
-        """Where `collect` says what became of an owner's worktree."""
+        """Says what became of the work of an owner whose worktree was collected or taken over."""
         return self.folder / "collected" / f"{hashlib.sha256(os.fsencode(owner)).hexdigest()[:32]}.json"
 
 

@@ -12,10 +12,11 @@ from pathlib import Path
 from crew.workspace.checkout import DEPENDENCY_FOLDERS
 from crew.workspace.git.command import list_files
 from crew.workspace.secrets import is_secret
-from crew.workspace.worktrees.toolchains import is_manifest
+from crew.workspace.worktrees.toolchains import toolchain_of
 
 MAX_FOLDERS = 50_000
 _SKIPPED = re.compile(r"site-packages|\.(tox|nox|cache|\w+_cache|gradle|next|yarn|pnpm-store)|gems")
+_BY_SUFFIX = {"so": "extensions"} | dict.fromkeys(("c", "cc", "cpp", "h", "hpp", "pyx", "pxd", "rs", "f90"), "native")
 
 
 @dataclass
@@ -27,6 +28,9 @@ class TreeScan:
     dependencies: list[str] = field(default_factory=list)
     bytecode: list[str] = field(default_factory=list)
     git: list[str] = field(default_factory=list)
+    extensions: list[str] = field(default_factory=list)
+    native: list[str] = field(default_factory=list)
+    """Sources that may be compiled into `extensions`."""
 
 
 _cache: dict[tuple[str, str], tuple[tuple[int, int], list[tuple[str, str]]]] = {}
@@ -36,7 +40,8 @@ def _kind(entry: os.DirEntry[str], path: str) -> str | None:
     if entry.name == ".git":
         return "git"
     if not entry.is_dir():
-        return "secrets" if is_secret(path) else "manifests" if is_manifest(path) else None
+        by_suffix = _BY_SUFFIX.get(entry.name.rpartition(".")[2])
+        return "secrets" if is_secret(path) else "manifests" if toolchain_of(path) else by_suffix
     if _SKIPPED.fullmatch(entry.name):
         return None
     if entry.name in DEPENDENCY_FOLDERS or os.path.exists(f"{entry.path}/pyvenv.cfg"):
@@ -79,15 +84,3 @@ def untracked(root: Path, paths: Iterable[str]) -> list[str]:
     tracked = list_files(root, "--recurse-submodules", "--", *paths[:2000])
     held = {*tracked, *(str(folder) for file in tracked for folder in Path(file).parents)}
     return [path for path in paths if path not in held]
-
-
-def drop_stale_bytecode(root: Path, folders: Iterable[str]) -> None:
-    """Python trusts bytecode after an edit of the same size within the same second. This does not."""
-    for folder in folders:
-        with suppress(OSError), os.scandir(root / folder) as entries:
-            for entry in entries:
-                with suppress(OSError):
-                    source = os.stat(f"{root}/{folder}/../{entry.name.partition('.')[0]}.py")
-                    # Bytecode is written a moment after its source is read, hence the margin.
-                    if entry.name.endswith(".pyc") and source.st_ctime + 1 >= entry.stat().st_mtime:
-                        os.unlink(entry)

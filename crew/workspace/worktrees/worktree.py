@@ -10,6 +10,7 @@ import json
 import os
 import re
 import shutil
+import sys
 import threading
 import time
 import uuid
@@ -21,14 +22,18 @@ from typing import NamedTuple
 
 from crew.errors import CrewError
 from crew.workspace.checkout import DEPENDENCY_FOLDERS, Checkout
-from crew.workspace.disk import is_folder, is_plain, locked, remove, scratch, write_whole
+from crew.workspace.disk import is_folder, is_plain, locked, parents, point, remove, scratch, write_whole
 from crew.workspace.git import objects
-from crew.workspace.git.command import Git, GitError, split
-from crew.workspace.git.index_sync import catch_up, is_source_package, scan
+from crew.workspace.git.command import Git, GitError, join, split
+from crew.workspace.git.index_sync import catch_up, is_generated, is_source_package, scan
 from crew.workspace.git.repo import Repo
+from crew.workspace.worktrees import mirror
 from crew.workspace.worktrees.copy_deps import clone
+from crew.workspace.worktrees.toolchains import is_output, tracks_inputs
 
-VERSION = 1
+VERSION = 2
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+_SHOWN_REFS = ("refs/heads", "refs/tags", "refs/remotes")
 _LARGE_INDEX = 500_000
 _BUILD_OUTPUT = re.compile(
     r"""
@@ -50,6 +55,12 @@ class WorktreeRecord:
     base: str = ""
     generation: str = ""
     """Stored under the key `tenancy`."""
+    for_checks: bool = False
+    """No agent ever works in such a worktree."""
+    parked: str = ""
+    """A commit of all the owner's work, while another task may take the worktree."""
+    kept: list[str] = field(default_factory=list)
+    """The build output that the last wipe left."""
     wipe: bool = False
     pending: str = ""
     """The tree that the files are on their way to. Until they are there, they are nobody's work."""
@@ -57,8 +68,18 @@ class WorktreeRecord:
     """The object folder of each that is filled in."""
 
     @classmethod
-    def new(cls, base: str, tree: str = "", *, owner: str = "", shared: bool = False) -> "WorktreeRecord":
-        return cls(owner=owner, shared=shared, base=base, generation=uuid.uuid4().hex, wipe=True, pending=tree or base)
+    def new(
+        cls, base: str, tree: str = "", *, owner: str = "", shared: bool = False, for_checks: bool = False
+    ) -> "WorktreeRecord":
+        return cls(
+            owner=owner,
+            shared=shared,
+            for_checks=for_checks,
+            base=base,
+            generation=uuid.uuid4().hex,
+            wipe=True,
+            pending=tree or base,
+        )
 
 
 def read_record(home: Path) -> WorktreeRecord:
@@ -73,7 +94,7 @@ def read_record(home: Path) -> WorktreeRecord:
 
 def write_record(home: Path, record: WorktreeRecord) -> None:
     fields = {"tenancy" if name == "generation" else name: value for name, value in vars(record).items()}
-    write_whole(home / "record.json", json.dumps(fields), durable=bool(record.owner))
+    write_whole(home / "record.json", json.dumps(fields | {"version": VERSION}), durable=bool(record.owner))
 
 
 @contextmanager
@@ -87,20 +108,24 @@ def sync_files(repo: Repo, checkout: Checkout, git: Git) -> WorktreeRecord:
     """Carry out what the record says is pending, if anything. This can be cut short and repeated."""
     record = read_record(checkout.home)
     if not record.pending:
+        if not (checkout.home / "objects").exists():  # An earlier crew made it.
+            _write_git_dir(repo, checkout, record.base)
         return record
     for stale in (*checkout.home.glob("index*.lock"), *checkout.home.glob(".crew-*.tmp")):
         stale.unlink(missing_ok=True)
     is_new = not (checkout.home / "index").exists()
     if not record.wipe:
         catch_up(git)  # so that files which the new tree lacks are removed, and ignored ones stay
-        git("read-tree", "--reset", "-u", record.pending)
+        _check_out(repo, git, record.pending)
     else:
         try:
-            record.submodules = _wipe(repo, checkout, git, record.pending)
+            used = not is_new and (checkout.home / "provision.lock").exists()
+            record.kept = _build_output(checkout, git, record) if used else []
+            record.submodules = _wipe(repo, checkout, git, record.pending, record.kept)
         except (GitError, PermissionError):  # read-only folders, or a torn index
             for path in (checkout.path, *checkout.home.glob("index*")):
                 remove(path)
-            record.submodules = _wipe(repo, checkout, git, record.pending)
+            record.kept, record.submodules = [], _wipe(repo, checkout, git, record.pending, [])
     _write_git_dir(repo, checkout, record.base)
     record.pending, record.wipe = "", False
     write_record(checkout.home, record)
@@ -113,20 +138,69 @@ def _refresh(repo: Repo, checkout: Checkout) -> None:
     """git keeps reading each file that was written in the same second as its index, until the index is written again.
     For a new checkout those are thousands, so this sees to it while the first task is running."""
     time.sleep(1.02 - time.time() % 1)
-    with suppress(OSError, GitError), locked_git(repo, checkout) as git:
-        git("update-index", "-q", "--ignore-submodules", "--refresh")
+    with suppress(OSError, GitError):
+        refresh_index(repo, checkout)
 
 
-def _wipe(repo: Repo, checkout: Checkout, git: Git, tree: str, prefix: str = "") -> dict[str, str]:
-    """Leave only `tree` and dependency folders. Returns the submodules that were filled in."""
+def refresh_index(repo: Repo, checkout: Checkout) -> None:
+    """After files got other times, so that git neither reads them all again nor rewrites them at the next wipe."""
+    with locked_git(repo, checkout) as git:
+        submodules = read_record(checkout.home).submodules.items()
+        for each in (git, *(_submodule_git(checkout, git, path, source) for path, source in submodules)):
+            each("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1))
+        with scratch(checkout.home) as draft:
+            os.replace(shutil.copy2(checkout.home / "index", draft), checkout.home / "git/index")
+
+
+def _build_output(checkout: Checkout, git: Git, record: WorktreeRecord) -> list[str]:
+    """The ignored files that the next build may start from. A wipe gives each source that it changes a new time."""
+    listing = (
+        git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        if is_folder(git.cwd)
+        else ""
+    )
+    names = [name for name in mirror.without_noise(split(listing)) if not is_generated(checkout.path, name)]
+    fields = split(git("diff-index", "--cached", "-z", "--name-status", record.pending)) if names else []
+    changes = dict(zip(fields[1::2], fields[::2], strict=True))  # From the new tree to the old.
+    arriving = {above for path in changes for above in (*parents(path), path)}
+    names = [name for name in names if name not in arriving and not name.endswith(_DATABASES)]
+    folders = [name for name in names if tracks_inputs(checkout.path / name) or tracks_inputs(checkout.origin / name)]
+    if names and sys.platform == "darwin":  # Its make counts whole seconds.
+        time.sleep(1 - time.time() % 1)
+    if not record.for_checks or not any(is_output(checkout.path / name) for name in set(names) - set(folders)):
+        return folders
+    # Other tools leave the output of a deleted source in place, where tests would still find it.
+    return folders if "A" in changes.values() else names
+
+
+def _check_out(repo: Repo, git: Git, tree: str) -> None:
+    """Files that a partial clone has not fetched are left out, as in the user's sparse checkout."""
+    absent = {}
+    if repo.is_partial:
+        listed = git("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", tree)
+        missing = {line[1:] for line in listed.splitlines()}
+        rows = [row.partition("\t") for row in split(git("ls-tree", "-z", "-r", tree))] if missing else []
+        entries = ((path, objects.TreeEntry(*header.split()[::2])) for header, _, path in rows)
+        absent = {path: entry for path, entry in entries if entry.id in missing}
+    if absent:
+        tree = objects.edit_tree(git, tree, {path: entry.removed() for path, entry in absent.items()})
+    git("read-tree", "--reset", "-u", tree)
+    if absent:
+        objects.set_entries(git, absent)
+        git("update-index", "-z", "--skip-worktree", "--stdin", stdin=join(absent))
+
+
+def _wipe(repo: Repo, checkout: Checkout, git: Git, tree: str, output: list[str], prefix: str = "") -> dict[str, str]:
+    """Leave only `tree`, dependency folders and `output`. Returns the submodules that were filled in."""
     if not is_folder(git.cwd):
         remove(git.cwd)
         git.cwd.mkdir(parents=True)
     listing = git.start("ls-tree", "-z", "-r", "-d", tree)
-    git("read-tree", "--reset", "-u", tree)
+    _check_out(repo, git, tree)
     folders = {path: header.split() for header, _, path in (record.partition("\t") for record in split(listing()))}
     kept = [f"{name}/" for name in DEPENDENCY_FOLDERS]
     kept += [f"!/{path}/" for path in folders if path.endswith("venv") and is_source_package(git.cwd / path)]
+    kept += ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", name) for name in output]
     for path in (".", *folders):
         if os.path.lexists(nested := f"{git.cwd}/{path}/.git"):  # `git clean` never sees these
             remove(Path(nested))
@@ -138,7 +212,7 @@ def _wipe(repo: Repo, checkout: Checkout, git: Git, tree: str, prefix: str = "")
         if source := repo.submodule_objects(prefix + path, commit):
             filled[prefix + path] = source
             inner = _submodule_git(checkout, git, prefix + path, source)
-            filled |= _wipe(repo, checkout, inner, commit, f"{prefix}{path}/")
+            filled |= _wipe(repo, checkout, inner, commit, [], f"{prefix}{path}/")
         else:
             remove(git.cwd / path)
             (git.cwd / path).mkdir()
@@ -152,9 +226,18 @@ def _submodule_git(checkout: Checkout, git: Git, path: str, source: str) -> Git:
 
 
 def _write_git_dir(repo: Repo, checkout: Checkout, base: str) -> None:
-    """Make `git status`, `diff` and `log` work for whoever is in the worktree."""
+    """Make git work for whoever is in the worktree, with the user's branches and tags."""
     git_dir = checkout.home / "git"
-    repo.make_git_dir(git_dir, base)
+    fields = "--format=%(objectname) %(refname)%00%(HEAD)%00%(tree)"
+    rows = [row.split("\0") for row in repo.users("for-each-ref", fields, *_SHOWN_REFS).splitlines()]
+    tree = objects.tree_of(repo.own, base)
+    # With no change, it is at the user's own commit, so that `git describe` gives their version.
+    head = next((ref.split()[0] for ref, current, its_tree in rows if current == "*" and its_tree == tree), base)
+    remove(git_dir)
+    # Where the worktree is mounted over the user's tree, the sandbox shows their objects at this link's path.
+    point(checkout.home / "objects", repo.common_dir / "objects")
+    repo.make_git_dir(git_dir, head, checkout.home / "objects")
+    write_whole(git_dir / "packed-refs", "".join(f"{ref}\n" for ref, _, _ in rows))
     shutil.copy2(checkout.home / "index", git_dir / "index")
     remove(checkout.path / ".git")
     with (checkout.path / ".git").open("xb") as file:
@@ -173,7 +256,7 @@ def commit_files(checkout: Checkout, git: Git, record: WorktreeRecord, *, thorou
         shutil.copy2(checkout.home / "index", index)  # its time tells git which entries are too recent to trust
         staging = git.using(GIT_INDEX_FILE=index)
         found = catch_up(staging, with_ignored=thorough)
-        commit = objects.commit_tree(git, staging("write-tree"), [record.base], "Snapshot")
+        commit = objects.commit_tree(git, staging("write-tree", "--missing-ok"), [record.base], "Snapshot")
     if not thorough:
         return Stored(commit, [])
     made = [*found.left_out, *(path for path in found.ignored if not _BUILD_OUTPUT.search(path))]

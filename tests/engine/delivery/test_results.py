@@ -114,13 +114,13 @@ def test_gc_frees_all_that_is_applied_and_the_rest_only_when_told(crew, repo, mo
 
 @slow
 def test_files_that_no_snapshot_takes_are_named(crew, repo, model):
-    commit(repo, {".gitignore": "data/\n*.gen\n"})
-    write_files(repo, {"deploy.pem": "key", "given.pem": "key", "data/rows.csv": "1\n"})
+    commit(repo, {".gitignore": "data/\n*.gen\n.env\n"})
+    write_files(repo, {"deploy.pem": "key", "given.pem": "key", "data/rows.csv": "1\n", ".env": "A=1"})
     model(cast({"": [[write("a.txt"), bash("echo work >table.gen")], "Done."]}), workspace={"copy": "given.pem"})
-    plan = plan_file(repo, "a", checks=["test -s given.pem", "cat data/rows.csv"])
+    plan = plan_file(repo, "a", checks=["cat given.pem data/rows.csv", "cat .env"])
     warnings = "\n".join(done(crew("team", "run", plan, "--json", "--baseline", "accept"))["warnings"])
     assert re.search(r"untracked files.*: deploy.pem\. .*workspace.copy", warnings), warnings
-    assert "lacks your ignored files: data/." in warnings
+    assert "lacks your ignored files: .env." in warnings and "rows.csv` failed" not in warnings
     assert (repo / re.search(r"table.gen. Copies are in (.+)", warnings)[1] / "table.gen").read_text() == "work\n"
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.context import seated, working
 from tests.support.scratch import commit, git, write_files
+from tests.support.shells import worktree
 
 PYTHON = {
     "lib.py": "def total(a: int) -> int:\n    return a\n\n\nclass Cart:\n    def add(self): ...\n",
@@ -142,3 +143,15 @@ def test_a_missing_server_is_named_with_how_to_install_it(repo, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with seated(repo, settings={"permissions": {"shell": "allow"}}) as seat:
         assert "`go install golang.org/x/tools/gopls@latest`" in seat("lsp", action="symbols", path="main.go").text
+
+
+@BOTH
+def test_in_a_worktree_a_rename_changes_its_files_alone(repo, files):
+    commit(repo, files)
+    lib, use, _ = files
+    with worktree(repo) as run, seated(repo, checkout=run.checkout) as seat:
+        at = {"path": use, "line": 3, "symbol": "total"}
+        assert seat("lsp", action="definition", **at).text.startswith(f"{lib}:1:")
+        assert not seat("rename", new_name="added", **at).error
+        assert all("added(" in (run.checkout.path / name).read_text() for name in (lib, use))
+    assert git(repo, "status", "--porcelain") == ""

@@ -232,3 +232,36 @@ def test_a_commit_that_would_take_the_users_edits_along_is_refused(repo):
     with pytest.raises(CrewError, match=r"builds on uncommitted work in app\.py"):
         Task(repo).work({"app.py": "mine, improved\n"}).apply().commit()
     assert git(repo, "rev-parse", "HEAD") == head and git(repo, "status", "--porcelain") == " M app.py"
+
+
+def test_a_sparse_partial_clone_fetches_nothing_and_loses_nothing(repo, tmp_path):
+    commit(repo, {"far/file": "far\n"})
+    git(repo, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "-q", "--filter=blob:none", "--sparse", repo.as_uri(), "clone")
+    repo.rename(tmp_path / "unreachable")
+    task = Task(root := tmp_path / "clone")
+    assert contents(task.path) == contents(root) and git(task.path, "status", "--porcelain") == ""
+    task.work({"app.py": "new\n", "far/added": "x"}).apply()
+    assert run(task.repo.changed(task.base, task.tip)) == {"app.py": "M", "far/added": "A"}
+    assert contents(run(task.pool.claim("run/next", task.tip)).path) == contents(root)
+    assert git(root, "diff", "--no-renames", "--name-only", "HEAD", task.publish().branch).split() == [
+        "app.py",
+        "far/added",
+    ]
+
+
+@pytest.mark.parametrize("then", ["claim", "release", "save"])
+def test_a_parked_task_gives_up_its_worktree_and_keeps_its_work(repo, then):
+    first = Task(repo).work({"app.py": "parked\n"})
+    run(first.pool.park("run/task", first.tip))
+    second = Task(repo, "run/second")
+    assert second.path == first.path and contents(second.path) == contents(repo)
+    git(repo, "update-ref", "refs/crew/base", second.base)
+    git(repo, "gc", "-q", "--prune=now")
+    assert first.pool.held("run") == ["run/second", "run/task"]
+    if then == "claim":
+        again = run(first.pool.claim("run/task", second.base))
+        assert (again.path / "app.py").read_text() == "parked\n" and first.pool.base(again) == first.base
+    elif ref := run(first.pool.release("run/task", save=then == "save")):
+        assert git(repo, "show", f"{ref}:app.py") == "parked"
+    assert bool(git(repo, "for-each-ref", "refs/crew/saved")) == (then == "save")

@@ -1,45 +1,25 @@
 """Worktrees run real projects, installed by the real package managers from local files."""
 
 import asyncio
-import contextlib
 import json
 import os
-import subprocess
 import sys
 import tarfile
-import uuid
 import zipfile
 
 import pytest
 
 from crew.demo.script import cast
-from crew.workspace.git.repo import open_repo
-from crew.workspace.worktrees import toolchains
-from crew.workspace.worktrees.copy_deps import fingerprint
-from crew.workspace.worktrees.pool import Pool
+from crew.workspace.worktrees import installs
+from crew.workspace.worktrees.mirror import measure as fingerprint
 from tests.support.plans import plan_file
 from tests.support.scratch import commit, git, make_repo, write_files
-from tests.support.shells import terminal
+from tests.support.shells import sh, terminal, worktree
 from tests.support.trees import bash, done, warned
 
 IGNORED = {".gitignore": ".venv\nnode_modules\n__pycache__\n*.egg-info\n_version.py\n.env\nlocal/\n"}
 APP = "VALUE = 1\ndef main():\n    print(VALUE)\n"
 UV_BUILD = '[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'
-modes = pytest.mark.parametrize("mode", ["auto", "allow"])
-
-
-def sh(folder, command):
-    ran = subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
-    return ran.stdout.strip()
-
-
-@contextlib.contextmanager
-def worktree(root, *args, **options):
-    pool, owner = Pool(asyncio.run(open_repo(root))), f"run/{uuid.uuid4().hex}"
-    with terminal(asyncio.run(pool.claim(owner, git(root, "rev-parse", "HEAD"))), *args, **options) as run:
-        yield run
-    asyncio.run(pool.release(owner))
 
 
 def edit(run, path, old, new):
@@ -82,7 +62,6 @@ def install_editable(root, venv, pip=False):
     sh(root, f"{venv}/bin/pip install ../app-*.whl" if pip else f"uv pip install -p {venv} ../app-*.whl")
 
 
-@modes
 @pytest.mark.needs("uv")
 @pytest.mark.parametrize("package", ["src/app", "app"])
 def test_an_editable_install_imports_the_worktrees_code(tmp_path, monkeypatch, mode, package):
@@ -94,7 +73,7 @@ def test_an_editable_install_imports_the_worktrees_code(tmp_path, monkeypatch, m
     with worktree(root, mode) as run:
         edit(run, f"{package}/__init__.py", "= 1", "= 2")
         assert run.out("cd / && app && python -c 'import app._version; app.main()'").split() == ["2", "generated", "2"]
-        assert run.out('source .venv/bin/activate; echo "$VIRTUAL_ENV"') == str(run.checkout.path / ".venv")
+        assert run.out('source .venv/bin/activate; echo "$VIRTUAL_ENV"') == str(run.shell.seen_at / ".venv")
         assert run.out("git status --porcelain") == f"M {package}/__init__.py"
     assert sh(root, ".venv/bin/app") == "1"
 
@@ -122,12 +101,12 @@ def test_so_does_a_project_that_was_installed_as_a_copy(tmp_path):
         assert run.out("app", check=True) == "2"
 
 
-def test_a_check_that_names_the_project_by_its_full_path_checks_the_worktree(repo):
-    write_files(repo.parent, {"project-2/app.py": "neighbour", "project/only-here": "user's"})
-    with worktree(repo) as run:
+def test_a_check_that_names_the_project_by_its_full_path_checks_the_worktree(repo, mode):
+    write_files(repo.parent, {"project-2/app.py": "neighbour"})
+    with worktree(repo, mode) as run:
         write_files(run.checkout.path, {"app.py": "new "})
-        check = f"""cat {repo}/app.py '{repo}/app.py' "{repo}"/a*; cd {repo}; cat app.py {repo}/only-here {repo}-2/*"""
-        assert run.out(check, check=True) == "new new new new user'sneighbour"
+        check = f"""cat {repo}/app.py '{repo}/app.py' "{repo}"/a*; cd {repo}; cat app.py {repo}-2/*"""
+        assert run.out(check, check=True) == "new new new new neighbour"
 
 
 def test_state_may_lie_behind_a_link(repo, home, monkeypatch):
@@ -153,7 +132,6 @@ def test_pip_installs_a_new_dependency_in_the_worktree_alone(tmp_path):
     assert fingerprint(root / ".venv") == before
 
 
-@modes
 @pytest.mark.needs("uv")
 def test_a_uv_project_gets_a_dependency_that_an_earlier_task_added(tmp_path, mode):
     root = python_project(tmp_path, build=UV_BUILD)
@@ -171,7 +149,7 @@ def test_a_uv_project_gets_a_dependency_that_an_earlier_task_added(tmp_path, mod
     with worktree(root, mode) as run:
         assert run("python -m extra", check=True).code
         write_files(run.checkout.path, added | {"uv.lock": "<<<<<<< ours\n=======\n>>>>>>> theirs\n"})
-        run.out(toolchains.relock_command("uv.lock"), check=True)
+        run.out(installs.relock_command("uv.lock"), check=True)
         assert run.out("python -m extra", check=True) == "extra"
     assert fingerprint(root / ".venv") == before
 
@@ -180,7 +158,6 @@ def test_a_uv_project_gets_a_dependency_that_an_earlier_task_added(tmp_path, mod
 @pytest.mark.parametrize(
     "tool", [pytest.param(tool, marks=pytest.mark.needs("node", tool)) for tool in ("npm", "pnpm")]
 )
-@modes
 def test_a_node_workspace_imports_across_its_packages(tmp_path, home, tool, mode):
     link = "workspace:*" if tool == "pnpm" else "*"
     top = {"name": "top", "private": True, "dependencies": {"b": link}}
@@ -236,7 +213,7 @@ def test_adding_a_dependency_in_a_whole_run(crew, tmp_path, model):
     plan = plan_file(root, "a", {"id": "b", "depends_on": "a", "verify": "python -m extra"})
     report = done(crew("team", "run", plan, "--json", cwd=root))
     assert report["verified"] and (root / "b.txt").read_text() == "extra\n"
-    assert warned(report, "run: uv sync") and fingerprint(root / ".venv") == before
+    assert warned(report, "run: uv sync --inexact") and fingerprint(root / ".venv") == before
 
     assert "uv sync" in crew("undo", cwd=root).err
     assert done(crew("run", "Add extra.", "--check", "python -m extra", "--json", cwd=root))["verified"]
@@ -282,12 +259,13 @@ def test_no_command_sees_stale_bytecode(repo):
         assert run.out(show, check=True) == "2"
 
 
-def test_each_worktree_has_its_own_port_and_sees_no_other(repo):
+def test_each_worktree_has_its_own_number_and_sees_no_other(repo):
     write_files(repo, {".env": "private"})
     with worktree(repo) as one, worktree(repo) as two:
-        (port, slot), (other_port, other_slot) = (run.out("echo $PORT $CREW_SLOT").split() for run in (one, two))
-        assert port != other_port and slot != other_slot
-        for command in (f"ls '{two.checkout.path}'", f"touch {repo}/x", f"cat {repo}/.env", "git branch x", "rm .git"):
+        assert [run.out("echo $PORT $CREW_SLOT") for run in (one, two)] == ["1", "2"]
+        one.out(f"touch {repo}/x")
+        assert (one.checkout.path / "x").exists() and not (repo / "x").exists()
+        for command in (f"ls '{two.checkout.path}'", f"cat {repo}/.env", "git branch x", "rm .git"):
             assert one(command).code, command
         assert one.out("git log --format=%s") == "Start"
 
@@ -322,9 +300,9 @@ def test_install_commands_name_each_projects_own_tool(tmp_path):
     names = ["pyproject.toml", "uv.lock", "web/pnpm-workspace.yaml", "web/a/package.json", "my app/package.json"]
     names += ["tool/requirements.txt", "tests/fixtures/package.json", "README.md"]
     write_files(tmp_path, dict.fromkeys(names, ""))
-    assert toolchains.install_commands(tmp_path, [*names, "deleted/package.json"]) == [
+    assert installs.install_commands(tmp_path, [*names, "deleted/package.json"]) == [
         "cd './my app' && npm install",
-        "uv sync",
+        "uv sync --inexact",
         "pip install -r tool/requirements.txt",
         "cd ./web && pnpm install",
     ]
@@ -341,6 +319,6 @@ def test_install_commands_name_each_projects_own_tool(tmp_path):
 def test_only_a_change_of_requirements_calls_for_an_install(tmp_path, name, before, same, other):
     def digest(text):
         write_files(tmp_path, {name: text})
-        return toolchains.digest(tmp_path / name)
+        return installs.digest(tmp_path / name)
 
     assert digest(before) == digest(same) != digest(other)

@@ -57,6 +57,9 @@ class Claims(Pool):
         self.ready[owner] = await super().claim(f"attempt/{self._attempt_id}/{owner}", commit)
         return self.ready[owner]
 
+    async def park(self, owner: str, commit: str) -> None:
+        """Checkpoints read the worktree until the attempt ends, which frees it."""
+
     async def release(self, owner: str, *, save: bool = False) -> str | None:
         self.ready.pop(owner, None)
         return await super().release(f"attempt/{self._attempt_id}/{owner}")
