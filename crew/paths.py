@@ -1,9 +1,9 @@
 """Where crew keeps things."""
 
-import hashlib
 import os
-import re
 from pathlib import Path
+
+from crew import identity
 
 
 def _base(variable: str, default: str) -> Path:
@@ -33,8 +33,8 @@ def project_root(start: Path) -> Path:
 
 def project_state(root: Path) -> Path:
     """One project's journal, memory and worktrees."""
-    digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:10]
-    folder = state_home() / "projects" / f"{re.sub(r'[^A-Za-z0-9]+', '-', root.name)[:30]}-{digest}"
+    state = state_home()
+    folder = state / "projects" / identity.state_name(root, state)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

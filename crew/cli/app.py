@@ -8,7 +8,7 @@ import re
 import sqlite3
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn, cast
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, cast
 
 import typer
 from typer._click import ClickException
@@ -16,7 +16,7 @@ from typer._click import ClickException
 import crew
 from crew.cli import commands, common
 from crew.cli.help import GroupedHelp
-from crew.errors import CrewError, Stop
+from crew.errors import CrewError, Stop, explain
 from crew.gc_tuning import collect_rarely
 from crew.text import mask
 
@@ -74,20 +74,34 @@ def _fail(status: str, code: int, reason: str) -> NoReturn:
     sys.exit(code)
 
 
+def _call(app: typer.Typer, words: list[str]) -> Any:
+    """A command that meets damage in a store is made again once that is repaired, unless it has begun a run."""
+    try:
+        return app(words, standalone_mode=False)
+    except (sqlite3.DatabaseError, CrewError) as error:
+        from crew.journal import database, store
+
+        if not isinstance(error, database.Repaired) and not (database.is_damage(error) and database.repair_opened()):
+            raise
+        if store.Journal.has_started_run:
+            raise CrewError("`crew status` shows how far the run got, and `crew resume` goes on.") from None
+    return app(words, standalone_mode=False)
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
         sys.stdout.reconfigure(errors="replace")
     collect_rarely()
     app = build()
     try:
-        code = app([f" {word}" if TEXT.match(word) else word for word in sys.argv[1:]], standalone_mode=False)
+        code = _call(app, [f" {word}" if TEXT.match(word) else word for word in sys.argv[1:]])
     except ClickException as error:
         error.show()
         _fail("refused", error.exit_code, error.format_message())
     except typer.Abort:
         code = 130
-    except (CrewError, Stop, OSError, sqlite3.OperationalError) as error:
-        reason = mask(str(error))
+    except (CrewError, Stop, OSError, sqlite3.DatabaseError) as error:
+        reason = mask(explain(error))
         common.tell(f"crew: {reason}")
         _fail(getattr(error, "status", "failed"), getattr(error, "exit_code", 1), reason)
     # Commands end through sys.exit, so this is Typer's exit code for Ctrl-C.

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from crew import paths
+from crew import identity, paths
 from crew.config import documents, layers
 from crew.errors import Refused
 from crew.text import escape_unprintable, mask
@@ -64,7 +64,7 @@ def digests(files: Iterable[Path]) -> dict[Path, str]:
 def _entry(root: Path, path: Path) -> Path:
     # One small file for each trusted file, so that two processes never rewrite the same record.
     name = hashlib.sha256(os.fsencode(path.relative_to(root))).hexdigest()
-    return paths.project_state(root.resolve()) / "trust-1" / name
+    return paths.project_state(root.resolve()) / identity.TRUST / name
 
 
 def is_recorded(root: Path, path: Path, content: str) -> bool:

@@ -13,7 +13,8 @@ from crew import paths
 from crew.errors import Refused
 from crew.journal import locks
 from crew.journal.database import connect
-from crew.journal.events import KINDS, Answered, Changed, Event, RunEnded
+from crew.journal.events import KINDS, Answered, Changed, Event, RunEnded, RunStarted
+from crew.journal.mend import mend
 from crew.journal.migrations import MIGRATIONS
 from crew.journal.state import RunState, fold
 
@@ -28,9 +29,12 @@ class Control(NamedTuple):
 
 
 class Journal:
+    has_started_run = False
+    """Whether this process has."""
+
     def __init__(self, root: Path) -> None:
         self.folder = paths.project_state(root)
-        self.db = connect(self.folder / "journal.db", MIGRATIONS)
+        self.db = connect(self.folder / "journal.db", MIGRATIONS, mend)
 
     def create(self) -> str:
         run = f"{time.strftime('%y%m%d')}-{secrets.token_hex(3)}"
@@ -76,6 +80,7 @@ class Journal:
         )
         if durable:
             self.db.execute("PRAGMA synchronous = NORMAL")
+        Journal.has_started_run |= isinstance(event, RunStarted)
 
     def read(self, run: str, after: int = 0, *, detail: bool = True, limit: int = -1) -> tuple[list[Event], int]:
         """The events past position `after`, and the position to go on from."""
@@ -90,6 +95,10 @@ class Journal:
         sql = "SELECT kind, data FROM events WHERE run = ? AND kind IN (SELECT value FROM json_each(?)) ORDER BY seq"
         named = {kind.kind: kind for kind in kinds}
         return [named[kind](**json.loads(data)) for kind, data in self.db.execute(sql, (run, json.dumps([*named])))]
+
+    def facts(self) -> Iterator[str]:
+        """As JSON, every event that the state of any run is folded from."""
+        return (data for (data,) in self.db.execute("SELECT data FROM events WHERE NOT detail"))
 
     def stream(self, run: str, *, follow: bool = False) -> Iterator[Event]:
         """Every event, and with `follow` those still to come."""

@@ -1,7 +1,6 @@
 """The project's and the user's memories together: adding, finding, judging and forgetting."""
 
 import re
-import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from crew import paths
-from crew.errors import CrewError, Refused
+from crew.errors import Refused
+from crew.journal import database
 from crew.memory import files, rules
 from crew.memory.privacy import Scrubber
 from crew.memory.ranking import Hit, rank
@@ -42,9 +42,8 @@ class MemoryBank:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         for store in self.stores.values():
             store.close()
-        if type(error) is sqlite3.DatabaseError:
-            places = " or ".join(str(store.path) for store in self.stores.values() if store.path.exists())
-            raise CrewError(f"The memory store is damaged ({error}). Move {places} away to start afresh.")
+        if database.is_damage(error) and (done := database.repair_opened()):
+            raise database.Repaired(" ".join(done))
 
     def _in(self, scope: Scope | None) -> list[ScopeStore]:
         return [self.stores[scope]] if scope else list(self.stores.values())

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -79,7 +80,7 @@ class ScopeStore:
 
     @cached_property
     def db(self) -> sqlite3.Connection:
-        return connect(self.path, MIGRATIONS)
+        return connect(self.path, MIGRATIONS, _mend)
 
     def close(self) -> None:
         if db := vars(self).pop("db", None):
@@ -166,6 +167,16 @@ class ScopeStore:
     def _match(self, query: str, order: str, count: int) -> list[int]:
         sql = f"SELECT rowid FROM search WHERE search MATCH ? ORDER BY {order} LIMIT ?"
         return [number for (number,) in self.rows(sql, query, count)]
+
+
+def _mend(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM memories WHERE NOT json_valid(files)")
+    db.execute("UPDATE memories SET rule = NULL WHERE rule NOT IN (SELECT number FROM memories)")
+    db.execute("DELETE FROM given WHERE number NOT IN (SELECT number FROM memories)")
+    db.execute("INSERT INTO search (search) VALUES ('rebuild')")
+    counts = Counter(term for (words,) in db.execute("SELECT terms FROM memories") for term in {ALL, *words.split()})
+    db.execute("DELETE FROM frequencies")
+    db.executemany("INSERT INTO frequencies VALUES (?, ?)", counts.items())
 
 
 def _marks(row: tuple[object, ...]) -> str:

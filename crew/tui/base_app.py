@@ -10,7 +10,8 @@ from typing import Any
 from textual.app import App
 
 from crew import paths
-from crew.errors import CrewError, Refused
+from crew.errors import CrewError, Refused, explain
+from crew.journal import database
 from crew.journal.request import Request
 from crew.journal.store import Journal
 from crew.text import clip, mask
@@ -144,8 +145,9 @@ class BaseApp(App[None]):
         async def guarded() -> None:
             try:
                 await work
-            except (CrewError, OSError, sqlite3.OperationalError) as error:
-                self.toast(str(error), error=True)
+            except (CrewError, OSError, sqlite3.DatabaseError) as error:
+                repairs = database.repair_opened() if database.is_damage(error) else []
+                self.toast(" ".join(repairs) or explain(error), error=True)
 
         self.run_worker(guarded())
 

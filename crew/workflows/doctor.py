@@ -4,6 +4,7 @@ import asyncio
 import re
 import shutil
 import socket
+import sqlite3
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,12 +12,16 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from crew.config.load import Config, load
-from crew.errors import CrewError, Refused, Stop
+from crew.errors import CrewError, Refused, Stop, explain
+from crew.journal import database
+from crew.journal.store import Journal
+from crew.memory.bank import MemoryBank
 from crew.runners import catalog, cli
 from crew.runners.base import Route
 from crew.runners.routing import router
 from crew.text import headline
 from crew.tools.registry import optional_programs
+from crew.workflows.project import store as project_store
 from crew.workspace import sandbox
 from crew.workspace.git.command import Git
 from crew.workspace.git.repo import open_repo
@@ -45,7 +50,8 @@ def _optional(config: Config) -> list[Finding]:
 
 async def examine(root: Path) -> dict[str, list[Finding]]:
     """The findings by section. An untrusted project's settings are left out, since they can name programs."""
-    system = [await _git(root), _sandbox()]
+    stores = _stores(root)
+    system = [await _git(root), _sandbox(), stores]
     try:
         config = load(root, lenient=True)
         config.check_agent_skills()
@@ -74,6 +80,24 @@ async def _git(root: Path) -> Finding:
     if repo is None:
         return Finding("git", "absent", f"{version}; no repository here", "For agents to change files, run `git init`.")
     return Finding("git", "ok", version)
+
+
+def _stores(root: Path) -> Finding:
+    try:
+        journal = Journal(root)
+        for file in journal.folder.glob(f"runs/*/{project_store.FILE}"):
+            project_store.Store(root, journal, file.parent.name)
+        with MemoryBank(root) as bank:
+            for store in bank.stores.values():
+                store.rows("SELECT 1")
+        database.repair_opened()
+    except (CrewError, OSError, sqlite3.DatabaseError) as error:
+        return Finding("stores", "problem", explain(error))
+    if database.repairs:
+        return Finding("stores", "problem", " ".join(database.repairs), "`crew status` shows which runs are left.")
+    copies = database.set_aside()
+    repaired = f"; damaged earlier, and set aside: {', '.join(map(str, copies))}" if copies else ""
+    return Finding("stores", "ok", f"the journal and memory are sound{repaired}")
 
 
 def _sandbox() -> Finding:

@@ -20,7 +20,8 @@ from crew.engine.executor import LocalExecutor
 from crew.engine.jobs import Executor
 from crew.engine.remote import check_settings
 from crew.engine.run import Run
-from crew.errors import CrewError, Refused, Stop
+from crew.errors import CrewError, Refused, Stop, explain
+from crew.journal import database
 from crew.journal import events as ev
 from crew.journal.request import Request
 from crew.journal.state import fold
@@ -86,15 +87,23 @@ async def drive(run: Run, request: Request) -> None:
     except CrewError as error:
         refused = isinstance(error, Refused) and not run.state.usage.tokens
         ending = ev.RunEnded("refused", 2, mask(str(error))) if refused else ev.RunEnded("failed", 1, mask(str(error)))
-    except (OSError, sqlite3.OperationalError) as error:
-        ending = ev.RunEnded("stopped", 3, f"The machine failed an operation: {error}. Is the disk full?")
     except Exception as error:
-        ending = ev.RunEnded("failed", 1, _report_bug(run, error))
+        ending = _after_fault(run, error)
     try:
         memory_hooks.after_run(run, ending.status)
+        while database.repairs:
+            run.warn(database.repairs.pop(0))
         run.emit(ending)
-    except sqlite3.OperationalError:
+    except sqlite3.DatabaseError:
         run.state.apply(ending)
+
+
+def _after_fault(run: Run, error: Exception) -> ev.RunEnded:
+    if database.is_damage(error) and (done := database.repair_opened()):
+        return ev.RunEnded("stopped", 3, " ".join(done))
+    if isinstance(error, OSError | sqlite3.OperationalError):
+        return ev.RunEnded("stopped", 3, mask(explain(error)))
+    return ev.RunEnded("failed", 1, _report_bug(run, error))
 
 
 def _report_bug(run: Run, error: Exception) -> str:

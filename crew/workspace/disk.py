@@ -1,10 +1,12 @@
 """File operations that hold up under crashes and under several processes."""
 
 import asyncio
+import errno
 import fcntl
 import os
 import shutil
 import stat
+import subprocess
 import time
 import uuid
 from collections.abc import AsyncIterator, Iterator
@@ -84,7 +86,9 @@ def point(link: Path, target: Path) -> None:
 def status(path: Path | str) -> os.stat_result | None:
     try:
         return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise
         return None
 
 
@@ -123,9 +127,9 @@ def remove(path: Path) -> None:
         return
     try:
         shutil.rmtree(path)
-    except PermissionError:
-        path.chmod(0o700)
-        for above, folders, _ in os.walk(path):
-            for folder in filter(is_folder, (Path(above, name) for name in folders)):
-                folder.chmod(0o700)
-        shutil.rmtree(path)
+    except (OSError, RecursionError):  # These programs manage any depth, which Python does not.
+        place = os.path.abspath(path)
+        unlock = ["-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";"]
+        subprocess.run(["find", place, *unlock], capture_output=True)
+        if (done := subprocess.run(["rm", "-rf", place], capture_output=True)).returncode:
+            raise OSError(f"{path} cannot be removed: {os.fsdecode(done.stderr[-200:]).strip()}") from None

@@ -30,7 +30,7 @@ def test_saved_facts_become_events(repo):
         ("task_added", {"task": "base", "key": "k", "agent": "cadet", "prompt": "p", "session": "s"}),
         *(("saved", {"key": key, "value": value}) for key, value in SAVED.items()),
     ]
-    db = connect(paths.project_state(repo) / "journal.db", [TABLES])
+    db = connect(paths.project_state(repo) / "journal.db", [TABLES], print)
     db.execute("INSERT INTO runs VALUES ('r', 0)")
     for kind, fields in events:
         db.execute("INSERT INTO events VALUES (NULL, 'r', ?, 0, ?)", (kind, json.dumps(fields | {"at": 1})))

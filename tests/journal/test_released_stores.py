@@ -283,3 +283,17 @@ def test_a_project_in_mid_build_is_finished_and_rolled_back(you, model):
 
     project("action", "rollback-phase", '{"phase": "one"}', "--yes", code=3)
     assert not list(product.glob("*.txt"))
+
+
+@slow
+def test_snapshots_leave_the_users_repository_and_outlast_its_gc(you, model):
+    git(you.repo, "update-ref", "refs/crew/run-of-another-worktree/main/base", "HEAD")
+    you("diff", you.runs["plan"])
+    assert git(you.repo, "rev-list", "--glob=refs/crew", "--not", "--branches") == ""
+    assert git(you.repo, "for-each-ref", "refs/crew/run-of-another-worktree")
+    git(you.repo, "gc", "-q", "--prune=now")
+    model(cast({"Do b.": [None, "Wrote b."], "Do c.": [write("c.txt"), "Wrote c."]}))
+    you.resume("plan", ["README.md", "a.txt", "c.txt", "half.txt"])
+    you("apply", you.runs["unapplied"])
+    you("undo", you.runs["in place"])
+    assert (you.read("app.py"), you.read("later.txt")) == (scratch.FILES["app.py"], "later\n")

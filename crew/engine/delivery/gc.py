@@ -1,5 +1,6 @@
 """Freeing what old runs hold, without losing work that was never applied."""
 
+import shlex
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from crew.journal.state import RunState, TaskState
 from crew.journal.store import Journal
 from crew.workspace.disk import remove
+from crew.workspace.git import repack
 from crew.workspace.git.repo import Repo, open_repo
 from crew.workspace.sandbox.caches import package_caches
 from crew.workspace.worktrees.pool import Pool
@@ -33,6 +35,8 @@ async def collect(root: Path, days: float, discard: Collection[str] = ()) -> lis
                 await _forget(repo, run, saved_work=run in discard)
             journal.delete(run)
         lines.append(f"Removed run {run}.")
+    if repo and (freed := await repack.free(repo.store) or 0) >= 100_000:
+        lines.append(f"Freed {freed / 1e6:.1f} MB of snapshots.")
     if package_caches(root).exists() and not any(map(journal.is_live, journal.runs())):
         remove(package_caches(root))
         lines.append("Removed the project's package caches.")
@@ -45,7 +49,8 @@ async def _free_worktrees(pool: Pool, journal: Journal, discard: Collection[str]
     for owner, ref in removed:
         if owner and owner.partition("/")[0] not in discard:
             if ref:
-                lines.append(f"Saved {owner}'s unfinished work, which `crew resume` restores. See it: git show {ref}")
+                show = shlex.join(["git", f"--git-dir={pool.repo.store.git_dir}", "show", ref])
+                lines.append(f"Saved {owner}'s unfinished work, which `crew resume` restores. See it: {show}")
             if pool.aside(owner).exists():
                 lines.append(f"Files of {owner} that no commit can take are in {pool.aside(owner)}")
     return lines

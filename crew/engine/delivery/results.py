@@ -43,9 +43,9 @@ async def _reopened(root: Path, run_id: str) -> AsyncIterator[tuple[RunLog, Repo
     run = RunLog(journal, journal.state(run_id))
     if (workflow := WORKFLOWS[run.request.workflow]).standalone:
         raise Refused(f"A {run.request.workflow} applies its results itself. To take one back: crew {workflow.undo}")
-    if not (repo := await open_repo(root)):
-        raise Refused(NEEDS_GIT)
     with journal.take_over(run_id):
+        if not (repo := await open_repo(root)):
+            raise Refused(NEEDS_GIT)
         applier = Applier(run, repo)
         await applier.recover()
         yield run, repo, applier

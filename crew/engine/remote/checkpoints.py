@@ -8,6 +8,7 @@ worker that has lost its task can add nothing more.
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -16,13 +17,14 @@ from crew.errors import CrewError
 from crew.journal.migrations.checkpoints import FORMAT, upgrade_checkpoints
 from crew.text import mask
 from crew.workspace.git import objects
-from crew.workspace.git.command import GitError, threaded
+from crew.workspace.git.command import Git, GitError, split, threaded
 from crew.workspace.git.repo import Repo
 
 Entry = dict[str, Any]
 """The coordinator's have an `order`. A worker's have its `news`, `rows` and `worktrees`, and at last an `ending`."""
 
 _TRANSPORT = ("GIT_SSH", "GIT_ASKPASS", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_", "GIT_CONFIG_")
+_TRANSPORT_SETTING = re.compile(r"(remote|url|https?|credential|ssh|protocol|transfer)\.|core\.(ssh|askpass|gitproxy)")
 
 
 class Unreachable(CrewError):
@@ -41,8 +43,6 @@ class Checkpoints:
     def __init__(self, repo: Repo, remote: str, run: str) -> None:
         self._repo, self._remote = repo, remote
         self._there, self._here = f"refs/crew/remote/{run}", f"refs/crew/{run}/remote"
-        given = {name: value for name, value in os.environ.items() if name.startswith(_TRANSPORT)}
-        self._git = repo.users.using("http.lowSpeedLimit=1", "http.lowSpeedTime=60", **given)
 
     @threaded
     def write(self, previous: str | None, entry: Entry, named: Iterable[str]) -> str:
@@ -67,7 +67,7 @@ class Checkpoints:
         options = ("-q", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-prune", "--refmap=")
         self._transfer("fetch", *options, "--", self._remote, f"+{self._there}/{log}:{self._here}/{log}")
         listing = ("--first-parent", "--min-parents=1", "--reverse", "--no-commit-header", "--format=%H %s")
-        lines = self._repo.users("rev-list", *listing, "--encoding=UTF-8", f"{self._here}/{log}", "--").split("\n")
+        lines = self._repo.own("rev-list", *listing, "--encoding=UTF-8", f"{self._here}/{log}", "--").split("\n")
         pairs = [line.split(" ", 1) for line in lines]
         upgrade_checkpoints(entries := [json.loads(entry) for _, entry in pairs])
         return [commit for commit, _ in pairs], entries
@@ -81,6 +81,22 @@ class Checkpoints:
     def remove(self, refs: list[str]) -> None:
         for start in range(0, len(refs), 500):
             self._push([f":{ref}" for ref in refs[start : start + 500]])
+
+    @cached_property
+    def _git(self) -> Git:
+        """crew's objects and refs, with the user's ways to reach a remote."""
+        own = self._repo.own
+        given = {name: value for name, value in os.environ.items() if name.startswith(_TRANSPORT)}
+        git = Git(own.cwd, {name: value for name, value in own.env.items() if not name.startswith(_TRANSPORT)} | given)
+        seen, theirs = (split(each("config", "--list", "-z")) for each in (git, self._repo.users))
+        settings = [record for record in theirs if record not in seen and _TRANSPORT_SETTING.match(record)]
+        settings = [record for record in settings if not re.match(r"remote\..*\.(fetch|promisor|partial)", record)]
+        first, passed = int(os.environ.get("GIT_CONFIG_COUNT") or 0), dict[str, str]()
+        for number, (key, has_value, value) in enumerate((record.partition("\n") for record in settings), first):
+            passed |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value if has_value else "true"}
+        # Unpacking would skip the objects that the user has, and may yet prune.
+        fixed = ("http.lowSpeedLimit=1", "http.lowSpeedTime=60", "fetch.unpackLimit=1")
+        return git.using(*fixed, GIT_CONFIG_COUNT=str(first + len(settings)), **passed)
 
     @cached_property
     def _nothing(self) -> str:

@@ -4,6 +4,7 @@ import os
 import ssl
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib import import_module
@@ -15,6 +16,7 @@ from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWar
 from pydantic_ai.messages import ModelMessage, ThinkingPart
 from pydantic_ai.models import Model
 
+from crew.errors import Refused
 from crew.runners import catalog, rate_limits
 from crew.runners.api.batching import batched
 from crew.runners.api.sse_compat import normalized
@@ -84,12 +86,20 @@ def model(route: Route, messages: Sequence[ModelMessage]) -> Model:
 def warm(route: Route) -> None:
     kind = route.provider.type
     import_module(f"pydantic_ai.models.{'openai' if kind == 'openai-compatible' else kind}")
-    _certificates()
+    with suppress(Refused):  # The first request reports it.
+        _certificates()
 
 
 @cache
 def _certificates() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        name = "SSL_CERT_FILE" if os.environ.get("SSL_CERT_FILE") else "SSL_CERT_DIR"
+        raise Refused(
+            f"The certificates that {name} names cannot be loaded from {os.environ.get(name)}: {error.strerror}. "
+            "Correct that variable, or unset it."
+        ) from None
 
 
 def _connect(route: Route, http: httpx2.AsyncClient, thinking_field: str | None) -> Model:

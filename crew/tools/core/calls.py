@@ -17,6 +17,7 @@ from crew.text import clip, fitting, headline, mask
 from crew.tools.core.base import BYTES_PER_TOKEN, LazyToolset, Result, Tool, ToolError
 from crew.tools.core.context import Context
 from crew.tools.core.gateway import find, usage_text
+from crew.workspace.worktrees import authored
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ async def call_tool(
         arguments = _checked(tool, given)
         if tool.pages:
             arguments["room"] = min(tool.pages, max_tokens or tool.pages) * BYTES_PER_TOKEN
+        if tool.effect == "shell":
+            authored.note(context.checkout, command=str(arguments.get("command", "")))
         async with context.recording() if tool.effect in ("writes", "shell") else nullcontext():
             output = await tool.function(context, **arguments)
         result = Result(output) if isinstance(output, str) else output

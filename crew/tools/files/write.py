@@ -16,6 +16,7 @@ from crew.workspace.disk import save
 from crew.workspace.git.index_sync import unrecorded
 from crew.workspace.secrets import is_secret
 from crew.workspace.snapshots import backups
+from crew.workspace.worktrees import authored
 
 Changes = Mapping[Path, tuple[bytes | None, bytes]]
 """Each file's bytes before (None if it is new) and after."""
@@ -107,6 +108,7 @@ def _write_all(context: Context, changes: Changes) -> None:
     try:
         for file, (before, after) in changes.items():
             if before != after:
+                authored.note(context.checkout, path=file)
                 save(file, after)
                 done.append(file)
     except BaseException:

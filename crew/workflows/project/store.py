@@ -1,5 +1,6 @@
 """Where a project's document is kept: beside its run, in a store that every process may change."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,11 +18,15 @@ MIGRATIONS = [
 ]
 
 
+def _mend(db: sqlite3.Connection) -> None:
+    db.execute("UPDATE project SET data = '{}' WHERE NOT json_valid(data)")
+
+
 class Store:
     def __init__(self, root: Path, journal: Journal, run: str) -> None:
         self.root, self.journal, self.run = root, journal, run
         self.folder = journal.run_folder(run)
-        self._db = connect(self.folder / FILE, MIGRATIONS)
+        self._db = connect(self.folder / FILE, MIGRATIONS, _mend)
         self._read = -1, Project()
 
     def __enter__(self) -> Self:

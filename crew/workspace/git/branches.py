@@ -1,15 +1,17 @@
 """Commits that the user keeps: they hold a change alone, stored as the user's own `git add` would store it."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from crew.errors import CrewError
+from crew.workspace.disk import scratch
 from crew.workspace.git import objects
 from crew.workspace.git.command import GitError, join, split, threaded
 from crew.workspace.git.merge import Merge, merge_now, overlay_now
 from crew.workspace.git.objects import SYMLINK, FileChange, TreeEntry
 from crew.workspace.git.repo import IDENTITY, Repo
+from crew.workspace.git.store import object_folders, write_ref
 
 _IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _COMMIT_BY_HAND = "The change is in your files: commit it yourself."
@@ -44,15 +46,16 @@ def publish(
             break
         branch = f"{name}-{(number := number + 1)}"
     commit = _commit_as_user(repo, tree, head, message)
-    repo.write_ref(f"refs/heads/{branch}", "branch", "--force", "--no-track", "--create-reflog", "--", branch, commit)
+    command = ("branch", "--force", "--no-track", "--create-reflog", "--", branch, commit)
+    write_ref(repo.users, repo.common_dir, f"refs/heads/{branch}", *command)
     return Published(branch, commit, borrowed)
 
 
 @threaded
 def left_behind(repo: Repo, base: str) -> bool:
     """Whether HEAD lacks the commit under the snapshot `base`, which another branch has: a switch, and no amend."""
-    start = repo.resolve(f"{base}^")
-    if not start or not repo.resolve("HEAD") or not repo.users("rev-list", "-1", start, "^HEAD"):
+    start = objects.parent_of(repo.own, base)
+    if not start or not repo.resolve("HEAD") or not repo.users("rev-list", "-1", "--ignore-missing", start, "^HEAD"):
         return False
     holders = repo.users("for-each-ref", "--format=%(refname:lstrip=2)", f"--contains={start}", "refs/heads")
     return any(not name.startswith(("crew/", "crew-")) for name in holders.split())
@@ -76,6 +79,7 @@ def commit_change(repo: Repo, base: str, tip: str, message: str) -> str:
         )
     restaging = objects.changes(repo.own, staged_tree, restaged.tree)
     try:
+        repo.store.export([new.id for _, new in restaging.values() if new.is_blob])
         objects.set_entries(repo.users, {path: new for path, (_, new) in restaging.items()})
     except GitError as error:
         raise CrewError(f"Nothing was committed. {_COMMIT_BY_HAND}\n{error}") from None
@@ -111,31 +115,46 @@ def _as_stored(repo: Repo, head: str, changes: dict[str, FileChange]) -> dict[st
     asked = ("text", "filter", "ident", "working-tree-encoding")
     records = split(repo.users("check-attr", "-z", "--stdin", *asked, stdin=join(changes)))
     rules = {(path, name): value for path, name, value in zip(*[iter(records)] * 3, strict=True)}
-    blobs = objects.read_blobs(repo.own, (side.id for change in changes.values() for side in change if side.is_blob))
+    with_crlf = _with_crlf(repo, (side.id for change in changes.values() for side in change if side.is_blob))
+    converting = repo.users.using(**object_folders(repo.store.objects, repo.common_dir / "objects"))
 
     def stored(path: str, entry: TreeEntry) -> TreeEntry:
         if not entry.is_blob or entry.mode == SYMLINK:
             return entry
-        data = blobs[entry.id]
         if rules[path, "filter"] == "lfs" and not shutil.which("git-lfs"):
             return entry
         if all(rules[path, name] in ("unspecified", "unset") for name in asked[1:]):
-            if b"\r\n" not in data:
+            if entry.id not in with_crlf:
                 return entry
-            if (
-                rules[path, "text"] != "set"
-                and "\r\n" in repo.own("cat-file", "blob", f"{head}:{path}", ok=(0, 128)) + "\n"
-            ):
+            committed = repo.own("rev-parse", "--quiet", "--verify", f"{head}:{path}", ok=(0, 1))
+            if rules[path, "text"] != "set" and _with_crlf(repo, committed.split()):
                 return entry  # git leaves a file alone that was committed with CRLF
         command = " ".join(repo.config.get(f"filter.{rules[path, 'filter']}.{key}", "") for key in ("clean", "process"))
         if script := next((name for name in changes if name in command.replace("./", " ").split()), None):
             raise CrewError(f"The change edits {script}, which git would run as a filter. Review it, then commit it.")
-        return TreeEntry(entry.mode, repo.users("hash-object", "-w", "--stdin", f"--path={path}", stdin=data))
+        with scratch(repo.store.git_dir) as copy:
+            with copy.open("wb") as file:
+                for _, _, content in objects.stream_blobs(repo.own, [entry.id]):
+                    file.writelines(content)
+            return TreeEntry(entry.mode, converting("hash-object", "-w", f"--path={path}", "--", str(copy)))
 
     return {path: FileChange(stored(path, old), stored(path, new)) for path, (old, new) in changes.items()}
 
 
+def _with_crlf(repo: Repo, ids: Iterable[str]) -> set[str]:
+    found = set()
+    for blob, _, content in objects.stream_blobs(repo.own, ids):
+        last = b""
+        for piece in content:
+            if b"\r\n" in last + piece:
+                found.add(blob)
+            last = piece[-1:]
+    return found
+
+
 def _commit_as_user(repo: Repo, tree: str, parent: str | None, message: str) -> str:
+    """Only here, and for their index, do objects pass from crew's store to the user's."""
+    repo.store.export(objects.added(repo.own, parent, tree))
     parents = [parent] if parent else []
     git = repo.users.using("user.useConfigOnly=true", "i18n.commitEncoding=UTF-8")
     try:

@@ -76,7 +76,8 @@ def unreviewed(repo: Repo, periods: Sequence[Period], incoming: Collection[str])
         during = [period for period in periods if period.start <= changed <= period.end]
         if place == manifest:
             now = _commands(manifest.read_text(errors="replace"), words)
-            olds = (repo.users("cat-file", "blob", f"{period.before}:{name}", ok=(0, 128)) for period in during)
+            commits = (repo.resolve("HEAD") if period.before == "HEAD" else period.before for period in during)
+            olds = (repo.own("cat-file", "blob", f"{commit}:{name}", ok=(0, 128)) for commit in commits)
             if any(_commands(old, words) != now for old in olds):
                 found.add(name)
         elif during or name in incoming:

@@ -1,6 +1,7 @@
 """Bringing an index of crew's up to date with the files in a folder. These calls block."""
 
 import os
+import re
 import stat
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from crew.workspace.git.objects import SUBMODULE, parse_changes
 from crew.workspace.secrets import is_secret
 
 MAX_NEW_FILE_BYTES = 100 * 2**20
-"""A snapshot lives in the user's `.git`, which an untracked data set or disk image must not swell."""
+"""An untracked data set or disk image is not worth a copy in every snapshot."""
 _GENERATED = (*DEPENDENCY_FOLDERS, "__pycache__")
 
 
@@ -37,9 +38,10 @@ def is_generated(top: Path, path: str) -> bool:
     return any(name.rpartition("/")[2] in _GENERATED and not is_source_package(top / name) for name in folders)
 
 
-def scan(git: Git, *, with_ignored: bool = False) -> Scan:
+def scan(git: Git, *, with_ignored: bool = False, skip: Collection[str] = ()) -> Scan:
     """How the folder differs from the index. Unlike `git status`, this runs nothing in a nested repository."""
     skipped = [f"--exclude={name}" for name in _GENERATED if name != "venv"]
+    skipped += ["--exclude=/" + re.sub(r"([*?\[\\ ])", r"\\\1", folder) for folder in skip]
     listing = git.start("ls-files", "-z", "--others", *([] if with_ignored else ["--exclude-standard"]), *skipped)
     found = Scan([], [], [], [], [])
     for path, (old, _) in parse_changes(git("diff-files", "-z", "--no-renames", "--ignore-submodules=dirty")).items():

@@ -1,20 +1,19 @@
 """Reading and building trees in the object store. These calls block."""
 
-import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from crew.workspace.disk import scratch
-from crew.workspace.git.command import Git, join, split
+from crew.workspace.git.command import BIG_FILE, Git, GitError, join, lines, split
 
-EXECUTABLE, SYMLINK, SUBMODULE, NOTHING = "100755", "120000", "160000", "000000"
+EXECUTABLE, SYMLINK, SUBMODULE, FOLDER, NOTHING = "100755", "120000", "160000", "040000", "000000"
 
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _trees: dict[str, str] = {}
 """The tree of each commit that this process has made or looked up. An id always names the same object."""
-_last_difference: dict[tuple[str, str], str] = {}
+_last_difference: dict[tuple[str, str], list[tuple[str, "FileChange"]]] = {}
 
 
 class TreeEntry(NamedTuple):
@@ -34,14 +33,16 @@ class FileChange(NamedTuple):
     new: TreeEntry
 
 
-def parse_changes(raw: str | bytes) -> dict[str, FileChange]:
-    """Read git's `--raw -z` format."""
+def _parse(raw: str | bytes) -> Iterator[tuple[str, FileChange]]:
     records = split(raw)
-    found = {}
     for header, path in zip(records[::2], records[1::2], strict=True):
         old_mode, new_mode, old, new, _ = header[1:].split()
-        found[path] = FileChange(TreeEntry(old_mode, old), TreeEntry(new_mode, new))
-    return found
+        yield path, FileChange(TreeEntry(old_mode, old), TreeEntry(new_mode, new))
+
+
+def parse_changes(raw: str | bytes) -> dict[str, FileChange]:
+    """Read git's `--raw -z` format."""
+    return dict(_parse(raw))
 
 
 def tree_of(git: Git, name: str) -> str:
@@ -51,15 +52,39 @@ def tree_of(git: Git, name: str) -> str:
     return tree
 
 
-def changes(git: Git, a: str, b: str) -> dict[str, FileChange]:
-    if _trees.get(a, a) == _trees.get(b, b):
-        return {}
-    if (raw := _last_difference.get((a, b))) is None:
-        raw = git("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", a, b, "--")
+def parent_of(git: Git, commit: str) -> str | None:
+    return git("rev-parse", "--quiet", "--verify", "--end-of-options", f"{commit}^", ok=(0, 1)) or None
+
+
+def _difference(git: Git, a: str, b: str) -> list[tuple[str, FileChange]]:
+    """The files and folders that differ."""
+    key = _trees.get(a, a), _trees.get(b, b)
+    if key[0] == key[1]:
+        return []
+    if (found := _last_difference.get(key)) is None:
+        found = list(_parse(git("diff-tree", "-r", "-t", "-z", "--no-renames", "--ignore-submodules=none", a, b, "--")))
         if _ID.fullmatch(a) and _ID.fullmatch(b):
             _last_difference.clear()
-            _last_difference[a, b] = raw
-    return parse_changes(raw)
+            _last_difference[key] = found
+    return found
+
+
+def changes(git: Git, a: str, b: str) -> dict[str, FileChange]:
+    return {path: change for path, change in _difference(git, a, b) if FOLDER not in (change.old.mode, change.new.mode)}
+
+
+def added(git: Git, a: str | None, b: str) -> set[str]:
+    """The trees and blobs that `b` has in other places than `a`, which may be nothing."""
+    if a and tree_of(git, a) == tree_of(git, b):
+        return set()
+    entries = (new for _, (_, new) in _difference(git, a or git("mktree", stdin=b""), b))
+    return {tree_of(git, b), *(entry.id for entry in entries if entry.mode not in (NOTHING, SUBMODULE))}
+
+
+def present(git: Git, ids: Collection[str]) -> dict[str, str]:
+    """The kind of each of these objects that exists."""
+    rows = git("cat-file", "--buffer", "--batch-check", stdin=lines(ids)).splitlines() if ids else []
+    return {name: kind for name, kind, *size in map(str.split, rows) if size}
 
 
 def index_entries(git: Git) -> dict[str, tuple[str, TreeEntry]]:
@@ -72,19 +97,31 @@ def index_entries(git: Git) -> dict[str, tuple[str, TreeEntry]]:
     return found
 
 
+def stream_blobs(git: Git, ids: Iterable[str]) -> Iterator[tuple[str, int, Iterator[bytes]]]:
+    """Each blob's id, size and content. The content can be read only until the next blob is asked for."""
+    if not (wanted := list(dict.fromkeys(ids))):
+        return
+    with git.stream("cat-file", "--buffer", "--batch=%(objectsize)", stdin=lines(wanted)) as output:
+
+        def pieces(left: int) -> Iterator[bytes]:
+            while left:
+                if not (piece := output.read(min(left, 2**20))):
+                    raise GitError("git cat-file ended in the middle of a file.")
+                left -= len(piece)
+                yield piece
+
+        for blob in wanted:
+            if not (size := output.readline().strip()).isdigit():
+                raise GitError(f"The object {blob} is missing from the repository.")
+            yield blob, int(size), (content := pieces(int(size)))
+            for _ in content:
+                pass
+            output.read(1)
+
+
 def read_blobs(git: Git, ids: Iterable[str]) -> dict[str, bytes]:
-    wanted = list(set(ids))
-    if not wanted:
-        return {}
-    stream = io.BytesIO(git.start("cat-file", "--batch=%(objectsize)", stdin="\n".join(wanted).encode())())
-    found = {}
-    for blob in wanted:
-        size = stream.readline().strip()
-        if not size.isdigit():
-            git("cat-file", "blob", blob)  # fails, and says why
-        found[blob] = stream.read(int(size))
-        stream.read(1)
-    return found
+    """Big files are left out."""
+    return {blob: b"".join(content) for blob, size, content in stream_blobs(git, ids) if size <= BIG_FILE}
 
 
 def set_entries(git: Git, entries: Mapping[str, TreeEntry]) -> None:

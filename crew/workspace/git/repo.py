@@ -1,6 +1,6 @@
-"""The user's repository, and crew's own view of its objects.
+"""The user's repository, and crew's own store beside it.
 
-crew works through a git dir of its own that shares the user's objects and none of their settings. There no filter,
+crew works through a git dir of its own that borrows the user's objects and has none of their settings. There no filter,
 driver or line-ending rule exists, so commits hold the exact bytes of files and no `.gitattributes` can start a program.
 """
 
@@ -16,8 +16,9 @@ from crew.errors import Refused
 from crew.paths import project_state
 from crew.workspace.checkout import Checkout, users_checkout
 from crew.workspace.disk import point, write_whole
-from crew.workspace.git import objects
-from crew.workspace.git.command import ALWAYS, Git, GitError, join, split, threaded
+from crew.workspace.git import objects, repack
+from crew.workspace.git.command import ALWAYS, Git, GitError, split, threaded
+from crew.workspace.git.store import Store, delete_refs, list_refs, object_folders
 from crew.workspace.programs import distrust
 
 IDENTITY = {
@@ -41,9 +42,16 @@ class Repo:
     object_format: str
     config: Mapping[str, str]
     users: Git
-    """git with the user's git dir and settings: for refs and for their index."""
+    """git with the user's git dir and settings: for their refs and their index. It cannot see crew's objects."""
     own: Git
     """git with crew's git dir: for everything else."""
+    store: Store
+
+    @property
+    def git_folders(self) -> list[str]:
+        """The git dirs that lie among the user's files under another name than `.git`."""
+        inside = (folder for folder in (self.common_dir, self.git_dir) if self.root in folder.parents)
+        return [str(path) for folder in inside if ".git" not in (path := folder.relative_to(self.root)).parts]
 
     @property
     def is_partial(self) -> bool:
@@ -58,14 +66,15 @@ class Repo:
         disk = [f"{key}={self.config[key]}" for key in _FILE_SYSTEM_SETTINGS if key in self.config]
         return git.using(*disk, "core.sparseCheckout=true")  # a file that is there counts, even if marked as skipped
 
-    def make_git_dir(self, folder: Path, head: str = "ref: refs/heads/none", store: Path | None = None) -> None:
+    def make_git_dir(self, folder: Path, head: str = "ref: refs/heads/none", stores: Sequence[Path] = ()) -> None:
         """A git dir that can read this repository's objects, and that converts nothing.
 
-        With `store`, another path to those objects, it works where the repository itself is out of sight.
+        With `stores`, other paths to those objects, it works where the repository itself is out of sight.
         """
         write_whole(folder / "HEAD", f"{head}\n")
         write_whole(folder / "info/attributes", _EXACT_BYTES)
-        write_whole(folder / "objects/info/alternates", f"{store or self.common_dir / 'objects'}\n")
+        borrowed = stores or (self.store.objects, self.common_dir / "objects")
+        write_whole(folder / "objects/info/alternates", "".join(f"{path}\n" for path in borrowed))
         write_whole(
             folder / "config",
             f"[core]\nrepositoryFormatVersion = 1\nignoreCase = {(folder / 'head').exists()}\n"
@@ -73,24 +82,13 @@ class Repo:
         )
         (folder / "refs").mkdir(exist_ok=True)
         for name in ("info/exclude", "shallow"):
-            if not store:
+            if not stores:
                 point(folder / name, self.common_dir / name)
             elif (self.common_dir / name).is_file():
                 shutil.copyfile(self.common_dir / name, folder / name)
 
     def resolve(self, name: str) -> str | None:
         return self.users("rev-parse", "--quiet", "--verify", "--end-of-options", name, ok=(0, 1)) or None
-
-    def write_ref(self, ref: str, *command: str) -> None:
-        """Run a command that writes one of crew's refs. git waits for the ref's lock, so one that stays is stale."""
-        try:
-            self.users(*command)
-        except GitError:
-            lock = self.common_dir / f"{ref}.lock"
-            if ".." in ref or not ref.startswith(("refs/crew/", "refs/heads/crew/")) or not lock.is_file():
-                raise
-            lock.unlink(missing_ok=True)
-            self.users(*command)
 
     @threaded
     def git(self, *args: str) -> str:
@@ -104,24 +102,23 @@ class Repo:
 
     @threaded
     def parent(self, commit: str) -> str | None:
-        return self.resolve(f"{commit}^")
+        return objects.parent_of(self.own, commit)
 
     @threaded
     def tree_of(self, commit: str) -> str:
-        return objects.tree_of(self.users, commit)
+        return objects.tree_of(self.own, commit)
 
     @threaded
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        return objects.commit_tree(self.own, tree, parents, message)
+        return self.store.commit(tree, parents, message)
 
     @threaded
     def keep(self, name: str, commit: str) -> None:
-        self.write_ref(f"refs/crew/{name}", "update-ref", f"refs/crew/{name}", commit)
+        self.store.keep(f"refs/crew/{name}", commit)
 
     @threaded
     def drop(self, prefix: str) -> None:
-        if refs := self.users("for-each-ref", "--format=%(refname)", f"refs/crew/{prefix}").split():
-            self.users("update-ref", "-z", "--stdin", stdin=join(f"delete {ref}\0" for ref in refs))
+        delete_refs(self.own, list_refs(self.own, f"refs/crew/{prefix}"))
 
     @threaded
     def changed(self, a: str, b: str) -> dict[str, str]:
@@ -175,7 +172,7 @@ class Repo:
         """The object folder of the user's copy of a submodule, if it has the commit."""
         try:
             git_dir = self.root / self.own("rev-parse", "--resolve-git-dir", str(self.root / path / ".git"))
-            self.own.using(GIT_OBJECT_DIRECTORY=git_dir / "objects")("cat-file", "-e", commit)
+            self.store.alone(git_dir / "objects")("cat-file", "-e", commit)
         except GitError:
             return None
         return str(git_dir / "objects")
@@ -194,26 +191,31 @@ def open_repo(root: Path) -> Repo | None:
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 38):
         raise Refused(f"crew needs git 2.38 or newer to merge, and found {version}. Upgrade git.")
     try:
-        facts = git("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir", "--show-object-format")
+        asked = ("--git-dir", "--git-common-dir", "--show-object-format", "--is-bare-repository")
+        facts = git("rev-parse", "--path-format=absolute", *asked)
     except GitError as error:
         raise Refused(f"The repository at {root} cannot be opened. {error}") from None
-    git_dir, common_dir, object_format = facts.split("\n")
+    git_dir, common_dir, object_format, bare = facts.split("\n")
+    if bare == "true":
+        raise Refused(f"{root} holds a bare repository, which has no files. Run crew in one of its worktrees.")
     users = git.using(GIT_DIR=git_dir, GIT_WORK_TREE=root)
     # The listing ends with the settings that crew itself passes.
     records = (record.partition("\n") for record in split(users("config", "--list", "-z"))[: -len(ALWAYS)])
     config = {key: value if has_value else "true" for key, has_value, value in records}
-    folder = project_state(root) / "git"
+    state = project_state(root)
     own = git.using(
         *(f"{key}={config[key]}" for key in ("core.excludesfile", "core.sharedrepository") if key in config),
         "core.splitIndex=false",
         "merge.directoryRenames=false",
-        GIT_DIR=folder,
+        GIT_DIR=state / "git",
         GIT_WORK_TREE=root,
-        GIT_OBJECT_DIRECTORY=Path(common_dir, "objects"),
         GIT_CONFIG_GLOBAL=os.devnull,
         GIT_CONFIG_NOSYSTEM="1",
+        **object_folders(state / "objects", Path(common_dir, "objects")),
         **IDENTITY,
     )
-    repo = Repo(root, users_checkout(root), Path(git_dir), Path(common_dir), object_format, config, users, own)
-    repo.make_git_dir(folder)
+    store = Store(state, Path(common_dir), own, users)
+    repo = Repo(root, users_checkout(root), Path(git_dir), Path(common_dir), object_format, config, users, own, store)
+    repo.make_git_dir(store.git_dir)
+    repack.prepare(store)
     return repo

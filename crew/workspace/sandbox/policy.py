@@ -22,6 +22,7 @@ from crew.workspace.sandbox.caches import Caches
 from crew.workspace.sandbox.rules import TMP, Access, Bind, Link, Overlay, Rule
 from crew.workspace.worktrees import mirror, provision
 from crew.workspace.worktrees.tree_scan import scan_tree
+from crew.workspace.worktrees.worktree import STORE_LINKS
 
 _UNDER_TMP = re.compile(rf"(?<![\w.-]){TMP}/(?!ssh-|tmux-|\.X11-unix)([^/:\0]+)")
 
@@ -130,8 +131,11 @@ class Policy:
         self._rules |= {path: "read" for path in shown if not path.is_relative_to(root)}
         self._rules |= self._caches.rules
         if not checkout.is_users:
-            store = checkout.home / "objects"
-            self._rules[store] = Bind(store.resolve(), writable=False) if sandbox.MOUNTS else "read"
+            for store in (checkout.home / name for name in STORE_LINKS):
+                if sandbox.MOUNTS:
+                    self._rules[store] = Bind(store.resolve(), writable=False)
+                else:
+                    self._rules[store] = self._rules[store.resolve()] = "read"
         if mounted:  # The user's tree is out of sight.
             self._rules = {path: rule for path, rule in self._rules.items() if not path.is_relative_to(origin)}
         if writes and not sandbox.MACOS:

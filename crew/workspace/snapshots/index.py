@@ -16,6 +16,7 @@ from crew.workspace.git.command import Git, GitError, join
 from crew.workspace.git.index_sync import ignored, is_generated, scan, stage, unstage
 from crew.workspace.git.repo import LARGE_FILES, Repo
 from crew.workspace.secrets import is_secret
+from crew.workspace.snapshots import modes
 
 
 @dataclass
@@ -59,11 +60,12 @@ def users_tree(repo: Repo) -> str:
 def _update(repo: Repo, git: Git, index: Path, *options: str) -> _IndexCache:
     cache = _load_cache(index)
     users_stamp = stamp(repo.git_dir / "index")
-    if users_stamp and not index.exists():
+    is_new = not index.exists()
+    if users_stamp and is_new:
         _seed(repo, git, index)
     if cache.stamps != [users_stamp, stamp(index)]:
         cache = _follow_users_index(repo, git)
-    found = scan(git)
+    found = scan(git, skip=repo.git_folders)
     untracked = set(cache.untracked)
     absent = set(cache.absent) | (set(found.deleted) - untracked)
     untracked -= set(found.deleted)
@@ -72,7 +74,8 @@ def _update(repo: Repo, git: Git, index: Path, *options: str) -> _IndexCache:
         unwanted |= {path for path in (*untracked, *found.new) if repo.root / path == debug_log.file}
     back = {path for path in absent if file_status(repo.root, path)}
     unstage(git, {*found.deleted, *unwanted})
-    stage(git, {*found.modified, *found.new, *back} - unwanted)
+    stage(git, changed := {*found.modified, *found.new, *back} - unwanted)
+    modes.record(repo.checkout, git, None if is_new else changed)
     cache.untracked = sorted((untracked - unwanted) | (set(found.new) - absent))
     cache.absent = sorted(absent - back)
     cache.left_out = sorted(set(found.left_out) - back)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from crew.workspace.checkout import Checkout
-from crew.workspace.git import objects
 from crew.workspace.git.command import threaded
 from crew.workspace.git.repo import Repo
 from crew.workspace.snapshots.index import users_tree
@@ -21,15 +20,15 @@ def snapshot(repo: Repo, checkout: Checkout) -> str:
     """
     if checkout.is_users:
         head = repo.resolve("HEAD")
-        return objects.commit_tree(repo.own, users_tree(repo), [head] if head else [], "Snapshot")
+        return repo.store.commit(users_tree(repo), [head] if head else [], "Snapshot")
     with locked_git(repo, checkout) as git:
-        return commit_files(checkout, git, sync_files(repo, checkout, git)).commit
+        return commit_files(repo, checkout, git, sync_files(repo, checkout, git)).commit
 
 
 @threaded
 def collect_work(repo: Repo, checkout: Checkout, aside: Path) -> Stored:
     """A worktree's snapshot. Work that it lacks is copied to the folder `aside`."""
     with locked_git(repo, checkout) as git:
-        stored = commit_files(checkout, git, sync_files(repo, checkout, git), thorough=True)
+        stored = commit_files(repo, checkout, git, sync_files(repo, checkout, git), thorough=True)
         save_left_out(checkout, stored.left_out, aside)
     return stored

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -18,6 +18,7 @@ from crew.workspace.git.command import threaded
 from crew.workspace.git.index_sync import ignored
 from crew.workspace.git.objects import EXECUTABLE, SUBMODULE, SYMLINK, FileChange, TreeEntry
 from crew.workspace.git.repo import Repo
+from crew.workspace.snapshots import modes
 
 
 class Moved(CrewError):
@@ -33,10 +34,11 @@ class Moved(CrewError):
 @threaded
 def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
     """Make the files that differ between the commits as in `after`. After a crash, the same call finishes the job."""
+    gits = tuple(f"{folder}/" for folder in repo.git_folders)  # Snapshots of crew 0.1.0 may hold them.
     changes = {
         path: change
         for path, change in objects.changes(repo.own, before, after).items()
-        if SUBMODULE not in (change.old.mode, change.new.mode)
+        if SUBMODULE not in (change.old.mode, change.new.mode) and not path.startswith(gits)
     }
     if unsafe := [path for path in changes if {"", ".", "..", ".git"} & set(path.lower().split("/"))]:
         raise CrewError(f"Nothing was written, because the change reaches outside the project's files: {unsafe[0]}")
@@ -47,11 +49,8 @@ def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
         changes = {path: change for path, change in changes.items() if path not in spared}
         stamps = {path: stamp(checkout.path / path) for path in changes}
         todo = _pending_changes(repo, checkout, changes)
-        blobs = objects.read_blobs(repo.own, (new.id for _, new in todo.values() if new.is_blob))
         order = sorted(todo, key=lambda path: todo[path].new.is_blob)  # removals make room first
-        for number, path in enumerate(order):
-            if todo[path].new.is_blob:
-                _stage(checkout.path, path, todo[path], blobs[todo[path].new.id], staging / str(number))
+        _stage(repo, checkout, todo, {path: staging / str(number) for number, path in enumerate(order)})
         for number, path in enumerate(order):
             if file_status(checkout.path, path) and stamp(checkout.path / path) != stamps[path]:
                 raise Moved([path])
@@ -129,8 +128,13 @@ def _entry(repo: Repo, top: Path, path: str) -> TreeEntry | None:
     if not (found := file_status(top, path)):
         return None
     link = stat.S_ISLNK(found.st_mode)
-    data = os.fsencode(os.readlink(top / path)) if link else (top / path).read_bytes()
-    blob = hashlib.new(repo.object_format, b"blob %d\0" % len(data) + data).hexdigest()
+    if link:
+        target = os.fsencode(os.readlink(top / path))
+        blob = hashlib.new(repo.object_format, b"blob %d\0" % len(target) + target).hexdigest()
+    else:
+        with (top / path).open("rb") as file:
+            header = hashlib.new(repo.object_format, b"blob %d\0" % found.st_size)
+            blob = hashlib.file_digest(file, lambda: header).hexdigest()
     return TreeEntry(SYMLINK if link else EXECUTABLE if found.st_mode & stat.S_IXUSR else "100644", blob)
 
 
@@ -152,25 +156,46 @@ def _obstacles(top: Path, path: str, leaving: Collection[str]) -> list[str]:
     return [name for item in inside if not is_folder(item) and (name := str(item.relative_to(top))) not in leaving]
 
 
-def _stage(top: Path, path: str, change: FileChange, data: bytes, staged: Path) -> None:
-    """Write the new file, and a copy of the old one, so that all that is left to do needs no space on the disk."""
-    old, new = change
-    if found := file_status(top, path):
-        shutil.copy2(top / path, staged.with_suffix(".old"), follow_symlinks=False)
-    if new.mode == SYMLINK:
-        os.symlink(data, staged)
-        return
-    executable = new.mode == EXECUTABLE
-    with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666), "wb") as file:
-        file.write(data)
-        if found and stat.S_ISREG(found.st_mode):
-            mode = found.st_mode & 0o777
-            if old.mode != new.mode:
-                mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
+def _stage(repo: Repo, checkout: Checkout, todo: dict[str, FileChange], places: dict[str, Path]) -> None:
+    """Write the new files, and copies of the old ones, so that all that is left to do needs no space on the disk."""
+    top, known, paths = checkout.path, modes.load(checkout), defaultdict(list)
+    sources = {old.id: path for path, (old, new) in todo.items() if not new.is_blob and old.mode != SYMLINK}
+    for path, (_, new) in todo.items():
+        if new.is_blob:
+            paths[new.id].append(path)
+            if file_status(top, path):
+                shutil.copy2(top / path, places[path].with_suffix(".old"), follow_symlinks=False)
+    for blob, _, content in objects.stream_blobs(repo.own, paths):
+        first, *others = (places[path] for path in paths[blob])
+        with first.open("xb") as file:
+            file.writelines(content)
+        for place in others:
+            shutil.copyfile(first, place)
+        for path in paths[blob]:
+            if todo[path].new.mode == SYMLINK:
+                target = places[path].read_bytes()
+                places[path].unlink()
+                os.symlink(target, places[path])
+                continue
+            found = file_status(top, path) or (file_status(top, sources[blob]) if blob in sources else None)  # renamed
+            found = found if found and stat.S_ISREG(found.st_mode) else None
+            mode = modes.wanted(known, path, blob, found.st_mode & 0o777 if found else None)
+            _finish(places[path], todo[path], mode, found)
+
+
+def _finish(staged: Path, change: FileChange, mode: int | None, replaced: os.stat_result | None) -> None:
+    with staged.open("rb") as file:
+        mode = staged.stat().st_mode & 0o777 if mode is None else mode
+        if change.old.mode != change.new.mode or not replaced:
+            if change.new.mode != EXECUTABLE:
+                mode &= ~0o111
+            elif not mode & stat.S_IXUSR:
+                mode |= (mode & 0o444) >> 2
+        if mode != staged.stat().st_mode & 0o777:
             os.fchmod(file.fileno(), mode)
+        if replaced:
             with suppress(PermissionError):
-                os.fchown(file.fileno(), found.st_uid, found.st_gid)
-        file.flush()
+                os.fchown(file.fileno(), replaced.st_uid, replaced.st_gid)
         os.fsync(file.fileno())
 
 

@@ -22,6 +22,7 @@ from crew.workspace.disk import locked, remove, try_lock, write_whole
 from crew.workspace.git import objects
 from crew.workspace.git.command import Git, threaded
 from crew.workspace.git.repo import Repo
+from crew.workspace.git.store import delete_refs
 from crew.workspace.worktrees.worktree import (
     WorktreeRecord,
     commit_files,
@@ -185,12 +186,12 @@ class Pool:
         was = json.loads(receipt.read_bytes())
         receipt.unlink(missing_ok=True)
         if was.get("parked") and was["ref"] and not keep_ref:
-            self.repo.write_ref(was["ref"], "update-ref", "-d", was["ref"])
+            delete_refs(self.repo.own, [was["ref"]])
         return str(was["ref"]) if was["ref"] else None
 
     def _keep(self, owner: str, work: str) -> str:
         ref = f"refs/crew/saved/{_ref_safe(owner)}-{work[:8]}"
-        self.repo.write_ref(ref, "update-ref", ref, work)
+        self.repo.store.keep(ref, work)
         return ref
 
     def _ready(self, number: int) -> Checkout:
@@ -201,9 +202,9 @@ class Pool:
         """The ref and the commit of an owner's work, if there is any."""
         if record.pending:
             tree = objects.tree_of(git, record.pending)
-            work = objects.commit_tree(git, tree, [record.base], "Snapshot")
+            work = self.repo.store.commit(tree, [record.base], "Snapshot")
         elif checkout.path.is_dir():
-            work, left_out = commit_files(checkout, git, record, thorough=True)
+            work, left_out = commit_files(self.repo, checkout, git, record, thorough=True)
             save_left_out(checkout, left_out, self.aside(record.owner))
         else:
             return None, ""

@@ -27,7 +27,7 @@ from crew.workspace.git import objects
 from crew.workspace.git.command import Git, GitError, join, split
 from crew.workspace.git.index_sync import catch_up, is_generated, is_source_package, scan
 from crew.workspace.git.repo import Repo
-from crew.workspace.worktrees import mirror
+from crew.workspace.worktrees import authored, mirror
 from crew.workspace.worktrees.copy_deps import clone
 from crew.workspace.worktrees.toolchains import is_output, tracks_inputs
 
@@ -35,16 +35,8 @@ VERSION = 2
 _DATABASES = (".db", ".sqlite", ".sqlite3")
 _SHOWN_REFS = ("refs/heads", "refs/tags", "refs/remotes")
 _LARGE_INDEX = 500_000
-_BUILD_OUTPUT = re.compile(
-    r"""
-    (^|/)(\.[^/]+|_?build|dist|out|target|bin|obj|vendor|coverage|htmlcov|site|site-packages|te?mp|logs?|caches?
-         |[^/]+\.egg-info|test-results|playwright-report)/
-    | (^|/)(\.coverage[^/]*|coverage\.\w+|\.\w*cache|\.DS_Store|_version\.py|[^/.]+)$
-    | \.(py[cod]|[oad]|so|dylib|class|jar|log|tmp|bak|out|map|lock|pid|db|sqlite3?|tsbuildinfo)$
-    """,
-    re.VERBOSE,
-)
-"""Ignored files of the kinds that builds and tests leave behind."""
+STORE_LINKS = ("objects", "crew-objects")
+"""In `home`, links to the user's objects and to crew's. The sandbox shows the objects at these paths."""
 
 
 @dataclass
@@ -108,7 +100,7 @@ def sync_files(repo: Repo, checkout: Checkout, git: Git) -> WorktreeRecord:
     """Carry out what the record says is pending, if anything. This can be cut short and repeated."""
     record = read_record(checkout.home)
     if not record.pending:
-        if not (checkout.home / "objects").exists():  # An earlier crew made it.
+        if not all((checkout.home / name).exists() for name in STORE_LINKS):  # It is older, or the project moved.
             _write_git_dir(repo, checkout, record.base)
         return record
     for stale in (*checkout.home.glob("index*.lock"), *checkout.home.glob(".crew-*.tmp")):
@@ -118,6 +110,7 @@ def sync_files(repo: Repo, checkout: Checkout, git: Git) -> WorktreeRecord:
         catch_up(git)  # so that files which the new tree lacks are removed, and ignored ones stay
         _check_out(repo, git, record.pending)
     else:
+        (checkout.home / authored.FILE).unlink(missing_ok=True)
         try:
             used = not is_new and (checkout.home / "provision.lock").exists()
             record.kept = _build_output(checkout, git, record) if used else []
@@ -234,9 +227,10 @@ def _write_git_dir(repo: Repo, checkout: Checkout, base: str) -> None:
     # With no change, it is at the user's own commit, so that `git describe` gives their version.
     head = next((ref.split()[0] for ref, current, its_tree in rows if current == "*" and its_tree == tree), base)
     remove(git_dir)
-    # Where the worktree is mounted over the user's tree, the sandbox shows their objects at this link's path.
-    point(checkout.home / "objects", repo.common_dir / "objects")
-    repo.make_git_dir(git_dir, head, checkout.home / "objects")
+    links = [checkout.home / name for name in STORE_LINKS]
+    for link, target in zip(links, (repo.common_dir / "objects", repo.store.objects), strict=True):
+        point(link, target)
+    repo.make_git_dir(git_dir, head, links)
     write_whole(git_dir / "packed-refs", "".join(f"{ref}\n" for ref, _, _ in rows))
     shutil.copy2(checkout.home / "index", git_dir / "index")
     remove(checkout.path / ".git")
@@ -250,16 +244,16 @@ class Stored(NamedTuple):
     """New files that the commit lacks and that look like somebody's work, and edits inside submodules."""
 
 
-def commit_files(checkout: Checkout, git: Git, record: WorktreeRecord, *, thorough: bool = False) -> Stored:
+def commit_files(repo: Repo, checkout: Checkout, git: Git, record: WorktreeRecord, *, thorough: bool = False) -> Stored:
     """A commit of the files on their base. The worktree's index stays as it was handed out: it says what is tracked."""
     with scratch(checkout.home) as index:
         shutil.copy2(checkout.home / "index", index)  # its time tells git which entries are too recent to trust
         staging = git.using(GIT_INDEX_FILE=index)
         found = catch_up(staging, with_ignored=thorough)
-        commit = objects.commit_tree(git, staging("write-tree", "--missing-ok"), [record.base], "Snapshot")
+        commit = repo.store.commit(staging("write-tree", "--missing-ok"), [record.base], "Snapshot")
     if not thorough:
         return Stored(commit, [])
-    made = [*found.left_out, *(path for path in found.ignored if not _BUILD_OUTPUT.search(path))]
+    made = [*found.left_out, *authored.among(checkout, found.ignored)]
     left_out = [path for path in made if not _is_a_copy(checkout, path)]
     for path, source in record.submodules.items():
         if is_folder(checkout.path / path):
@@ -272,6 +266,8 @@ def save_left_out(checkout: Checkout, paths: list[str], folder: Path) -> None:
     remove(folder)
     for path in paths:
         if is_plain(checkout.path, path) and os.access(checkout.path / path, os.R_OK):
+            for above in (".", *parents(path)):  # `parents=True` recurses, which a very deep path would exhaust.
+                (folder / above).mkdir(parents=True, exist_ok=True)
             clone(checkout.path / path, folder / path)
 
 

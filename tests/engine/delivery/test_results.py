@@ -1,6 +1,7 @@
 """Apply, undo and gc, as a user meets them."""
 
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -81,7 +82,7 @@ def test_gc_keeps_a_killed_tasks_work_and_resume_restores_it(crew, repo, model):
 
     said = crew("gc", "--days", "0").out
     assert "Removed 1 worktree" in said and "Kept run" in said, said
-    assert "+half" in git(repo, "show", re.search(r"git show (\S+)", said)[1])
+    assert "+half" in git(repo, *shlex.split(re.search(r"See it: git (.+)", said)[1]))
     assert (repo / re.search(r"can take are in (.+)", said)[1] / ".env").read_text() == "A=1\n"
     done(crew("resume", "--json"))
     assert (repo / "half.txt").read_text() == "half\n"

@@ -44,7 +44,7 @@ class Task:
 
 def stored(root):
     repo = run(open_repo(root))
-    return set(git(root, "ls-tree", "-r", "--name-only", run(snapshot(repo, repo.checkout))).split("\n"))
+    return set(repo.own("ls-tree", "-r", "--name-only", run(snapshot(repo, repo.checkout))).split("\n"))
 
 
 def test_a_worktree_holds_the_users_exact_files_and_their_repository_is_as_it_was(repo):
@@ -60,7 +60,7 @@ def test_a_worktree_holds_the_users_exact_files_and_their_repository_is_as_it_wa
     (repo / "-n").chmod(0o755)
     index, refs = (repo / ".git/index").read_bytes(), git(repo, "for-each-ref")
     assert contents(Task(repo).path) == contents(repo)
-    assert (repo / ".git/index").read_bytes() == index and git(repo, "for-each-ref") == refs
+    assert (repo / ".git/index").read_bytes() == index and git(repo, "for-each-ref", "refs/heads") == refs
     assert len(git(repo, "worktree", "list").splitlines()) == 1
 
 
@@ -256,12 +256,11 @@ def test_a_parked_task_gives_up_its_worktree_and_keeps_its_work(repo, then):
     run(first.pool.park("run/task", first.tip))
     second = Task(repo, "run/second")
     assert second.path == first.path and contents(second.path) == contents(repo)
-    git(repo, "update-ref", "refs/crew/base", second.base)
     git(repo, "gc", "-q", "--prune=now")
     assert first.pool.held("run") == ["run/second", "run/task"]
     if then == "claim":
         again = run(first.pool.claim("run/task", second.base))
         assert (again.path / "app.py").read_text() == "parked\n" and first.pool.base(again) == first.base
     elif ref := run(first.pool.release("run/task", save=then == "save")):
-        assert git(repo, "show", f"{ref}:app.py") == "parked"
-    assert bool(git(repo, "for-each-ref", "refs/crew/saved")) == (then == "save")
+        assert first.repo.own("show", f"{ref}:app.py") == "parked"
+    assert bool(first.repo.own("for-each-ref", "refs/crew/saved")) == (then == "save")

@@ -1,0 +1,62 @@
+"""The permissions that the user's files have had. A commit holds only the executable bit."""
+
+import json
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from crew.workspace.checkout import Checkout
+from crew.workspace.disk import status, write_whole
+from crew.workspace.git import objects
+from crew.workspace.git.command import Git
+
+Modes = dict[str, dict[str, int]]
+"""For each path that has had an unusual mode, the modes of its latest versions by their blobs, oldest first."""
+VERSIONS = 50
+
+
+def load(checkout: Checkout) -> Modes:
+    with suppress(FileNotFoundError, ValueError):
+        return dict(json.loads((checkout.home / "modes.json").read_bytes()))
+    return {}
+
+
+@cache
+def _usual() -> tuple[int, int]:
+    """What a new file gets. The umask cannot be read without setting it, which other threads would feel."""
+    with TemporaryDirectory() as folder:
+        (probe := Path(folder, "probe")).mkdir()
+        mode = probe.stat().st_mode & 0o777
+    return mode, mode & 0o666
+
+
+def record(checkout: Checkout, git: Git, paths: Collection[str] | None) -> None:
+    """Note the modes of these files, or of all, as the index has them now."""
+    if paths is not None and not paths:
+        return
+    entries, known = objects.index_entries(git) if paths is None else None, load(checkout)
+    found = {
+        path: file.st_mode & 0o777
+        for path in entries or paths or ()
+        if (file := status(f"{checkout.path}/{path}")) and stat.S_ISREG(file.st_mode)
+        if path in known or file.st_mode & 0o777 not in _usual()
+    }
+    if not found:
+        return
+    entries = entries or objects.index_entries(git)
+    for path in found.keys() & entries.keys():
+        blob = entries[path][1].id
+        others = [version for version in known.get(path, {}).items() if version[0] != blob]
+        known[path] = dict([*others[-VERSIONS:], (blob, found[path])])
+    write_whole(checkout.home / "modes.json", json.dumps(known))
+
+
+def wanted(known: Modes, path: str, blob: str, present: int | None) -> int | None:
+    """The mode for this version of a file whose mode is now `present`. Nobody gets to read what they could not."""
+    versions = known.get(path, {})
+    if present is not None:
+        return present & (versions.get(blob, present) | 0o711)
+    return versions.get(blob, next(reversed(versions.values()), None))
