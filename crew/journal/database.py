@@ -141,7 +141,6 @@ def _repair(path: Path) -> str:
         with suppress(sqlite3.DatabaseError):  # In place, a run in another process goes on with the repaired store.
             sound.backup(damaged)
             written = True
-            damaged.execute("PRAGMA wal_checkpoint")
     if written and _is_sound(path):
         draft.unlink()
     else:

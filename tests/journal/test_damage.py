@@ -39,10 +39,12 @@ def fill(repo, count=30):
 
 
 def spoil(path, marker):
-    """Overwrite the page that holds the marker."""
+    """Overwrite the pages that hold the marker."""
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     data = path.read_bytes()
-    start = data.rindex(marker) // PAGE * PAGE
-    path.write_bytes(data[:start] + b"\xff" * PAGE + data[start + PAGE :])
+    pages = (data[start : start + PAGE] for start in range(0, len(data), PAGE))
+    path.write_bytes(b"".join(b"\xff" * PAGE if marker in page else page for page in pages))
 
 
 @pytest.mark.parametrize("seed", range(12))

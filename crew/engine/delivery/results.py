@@ -22,6 +22,7 @@ from crew.workspace.git.branches import commit_change
 from crew.workspace.git.repo import Repo, open_repo
 from crew.workspace.snapshots import backups
 from crew.workspace.snapshots.snapshot import snapshot, switch
+from crew.workspace.snapshots.write_tree import with_written
 
 _UNDOING: Memo[int] = Memo("undoing")
 """While an undo is under way: how many changes the run has, with that one."""
@@ -126,6 +127,7 @@ async def undo(root: Path, run_id: str) -> FileChanges:
         if not changes and not backups.kept(run.folder):
             raise Refused(f"Run {run_id} changed none of your files, so there is nothing to undo.{_other_run(run)}")
         now = await snapshot(repo, repo.checkout)
+        now = await with_written(repo, now, [(change.before, change.after) for change in since_undo(changes)])
         if changes and _UNDOING.get(run) == len(changes):
             last = changes[-1]
             redo = not last.undo

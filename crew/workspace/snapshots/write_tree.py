@@ -14,7 +14,7 @@ from crew.text import listed
 from crew.workspace.checkout import Checkout
 from crew.workspace.disk import file_status, is_folder, locked, parents, remove, stamp, status
 from crew.workspace.git import objects
-from crew.workspace.git.command import threaded
+from crew.workspace.git.command import split, threaded
 from crew.workspace.git.index_sync import ignored
 from crew.workspace.git.objects import EXECUTABLE, SUBMODULE, SYMLINK, FileChange, TreeEntry
 from crew.workspace.git.repo import Repo
@@ -62,6 +62,21 @@ def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
                 with suppress(OSError):
                     if all(is_folder(checkout.path / above) for above in parents(folder)):
                         (checkout.path / folder).rmdir()
+
+
+@threaded
+def with_written(repo: Repo, now: str, changes: Iterable[tuple[str, str]]) -> str:
+    """The user's snapshot `now`, with the files that these changes wrote, that are still so, and that it ignores."""
+    found = {}
+    for before, after in changes:
+        found |= {path: new for path, (_, new) in objects.changes(repo.own, before, after).items()}
+    held = set(split(repo.own("ls-tree", "-r", "-z", "--name-only", now))) if found else set()
+    unseen = {
+        path: entry
+        for path, entry in found.items()
+        if path not in held and entry.is_blob and _matches(_entry(repo, repo.root, path), entry)
+    }
+    return repo.store.commit(objects.edit_tree(repo.own, now, unseen), [now], "Snapshot") if unseen else now
 
 
 def _staging_folder(repo: Repo, checkout: Checkout) -> Path:

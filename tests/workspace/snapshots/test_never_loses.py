@@ -117,6 +117,13 @@ def test_apply_and_undo_lose_nothing_of_the_users(tmp_path, examples):
     check()
 
 
+def test_undo_takes_back_a_file_that_the_user_has_since_ignored(repo):
+    run = asyncio.run(finished_run(repo, lambda folder: write_files(folder, {"made.txt": "agent's"})))
+    write_files(repo, {".gitignore": "made.txt\n"})
+    assert attempt(repo, results.apply(repo, run)) and (repo / "made.txt").exists()
+    assert attempt(repo, results.undo(repo, run)) and not (repo / "made.txt").exists()
+
+
 def many_changes(folder):
     remove(folder / "d")
     remove(folder / "e")
