@@ -85,7 +85,7 @@ def test_commands_go_on_and_doctor_sees_it(crew, repo, model):
     assert len(status.json) == 7 and "journal store was damaged" in status.err
     spoil(path, b"Request 5.")
     assert "journal store was damaged" in crew("doctor").out
-    path.write_bytes(b"no database " * 1000)
+    spoil(path, b"SQLite format 3")
     result = crew("run", "Go.", "--json")
     assert result.code == 0 and "damaged" in result.json["warnings"][-1]
 

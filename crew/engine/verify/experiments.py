@@ -152,7 +152,7 @@ class Experiments:
         sources = [path for path, how in self.changed.items() if how != "D" and files.is_source(path)]
         if not sources:
             return []
-        tree = set((await self.run.repo.git("ls-tree", "-rz", "--name-only", self.tip)).split("\0"))
+        tree = await self.run.repo.files(self.tip)
         # A check's own script, broken along with the code, would fail in its place.
         parts = [[path for path in part if path not in scripts] or part for part in files.parts(sources, tree)]
         can_fail = await together(*map(self._can_fail, parts))

@@ -56,6 +56,10 @@ def parent_of(git: Git, commit: str) -> str | None:
     return git("rev-parse", "--quiet", "--verify", "--end-of-options", f"{commit}^", ok=(0, 1)) or None
 
 
+def files(git: Git, commit: str) -> set[str]:
+    return set(split(git("ls-tree", "-r", "-z", "--name-only", commit)))
+
+
 def _difference(git: Git, a: str, b: str) -> list[tuple[str, FileChange]]:
     """The files and folders that differ."""
     key = _trees.get(a, a), _trees.get(b, b)

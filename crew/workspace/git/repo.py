@@ -92,7 +92,7 @@ class Repo:
 
     @threaded
     def git(self, *args: str) -> str:
-        """Run a command in the user's repository."""
+        """Run a command in the user's repository, which has no snapshots."""
         plain = ("--no-ext-diff", "--no-textconv") if args[0] in ("diff", "log", "show") else ()
         return self.users(args[0], *plain, *args[1:])
 
@@ -119,6 +119,10 @@ class Repo:
     @threaded
     def drop(self, prefix: str) -> None:
         delete_refs(self.own, list_refs(self.own, f"refs/crew/{prefix}"))
+
+    @threaded
+    def files(self, commit: str) -> set[str]:
+        return objects.files(self.own, commit)
 
     @threaded
     def changed(self, a: str, b: str) -> dict[str, str]:

@@ -14,7 +14,7 @@ from crew.text import listed
 from crew.workspace.checkout import Checkout
 from crew.workspace.disk import file_status, is_folder, locked, parents, remove, stamp, status
 from crew.workspace.git import objects
-from crew.workspace.git.command import split, threaded
+from crew.workspace.git.command import threaded
 from crew.workspace.git.index_sync import ignored
 from crew.workspace.git.objects import EXECUTABLE, SUBMODULE, SYMLINK, FileChange, TreeEntry
 from crew.workspace.git.repo import Repo
@@ -67,10 +67,10 @@ def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
 @threaded
 def with_written(repo: Repo, now: str, changes: Iterable[tuple[str, str]]) -> str:
     """The user's snapshot `now`, with the files that these changes wrote, that are still so, and that it ignores."""
-    found = {}
+    found: dict[str, TreeEntry] = {}
     for before, after in changes:
         found |= {path: new for path, (_, new) in objects.changes(repo.own, before, after).items()}
-    held = set(split(repo.own("ls-tree", "-r", "-z", "--name-only", now))) if found else set()
+    held = objects.files(repo.own, now) if found else set()
     unseen = {
         path: entry
         for path, entry in found.items()
