@@ -1,4 +1,4 @@
-"""The one table of toolchains: how each is recognised, installs, caches and builds."""
+"""The one table of toolchains: how each is recognised, installs, caches, builds and checks."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -22,6 +22,21 @@ class Cache:
 
 
 @dataclass(frozen=True)
+class Linter:
+    """Or a type checker. Any one of `files`, `setting` and `in_ci` shows that a project uses it."""
+
+    command: str
+    files: tuple[str, ...] = ()
+    """Globs for its config files."""
+    setting: str = ""
+    """A pattern for its settings in a manifest."""
+    in_ci: str = ""
+    """And for its use in CI or by pre-commit."""
+    lists_paths: str = ""
+    """And for the setting that takes the place of the command's `{paths}`."""
+
+
+@dataclass(frozen=True)
 class Toolchain:
     name: str
     manifests: tuple[str, ...] = ()
@@ -42,6 +57,20 @@ class Toolchain:
     """Set in the sandbox. `{temp}` is the private temp folder, and `{NAME}` a variable's value so far."""
     read_only: Mapping[str, str] = field(default_factory=dict)
     """And for a read-only agent, to move what the tool would write in the project."""
+    run: str = ""
+    """Goes before a program of the project's packages."""
+    test: str = ""
+    each: str = ""
+    """Runs the script `{}` in each of a workspace's members that has it."""
+    linters: tuple[Linter, ...] = ()
+    suffixes: tuple[str, ...] = ()
+    """Of the source that `test` builds."""
+    holds_members: str = ""
+    """A pattern for a manifest whose `test` takes in the manifests below it."""
+    task_files: tuple[str, ...] = ()
+    """Files that mark a part as a manifest does, and have no bearing on its packages."""
+    wrapper: str = ""
+    """A script in the project that takes the program's place."""
 
 
 def _xdg(name: str) -> tuple[str, ...]:
@@ -58,18 +87,43 @@ TOOLCHAINS = (
         packages="python",
         caches=(Cache("UV_CACHE_DIR", "uv", _xdg("uv")), Cache("UV_TOOL_DIR", "uv-tools")),
         variables={"UV_LINK_MODE": "copy"},
+        run="uv run",
     ),
-    Toolchain("poetry", (), ("poetry.lock",), "poetry lock", "poetry install", "python"),
-    Toolchain("pdm", (), ("pdm.lock",), "pdm lock --update-reuse", "pdm install", "python"),
-    Toolchain("pipenv", ("Pipfile",), ("Pipfile.lock",), "pipenv lock", "pipenv install --dev", "python"),
+    Toolchain("poetry", (), ("poetry.lock",), "poetry lock", "poetry install", "python", run="poetry run"),
+    Toolchain("pdm", (), ("pdm.lock",), "pdm lock --update-reuse", "pdm install", "python", run="pdm run"),
+    Toolchain(
+        "pipenv", ("Pipfile",), ("Pipfile.lock",), "pipenv lock", "pipenv install --dev", "python", run="pipenv run"
+    ),
+    Toolchain("conda", ("environment.yml", "environment.yaml"), install="conda env update", run="conda run -n"),
     Toolchain(
         "pip",
         ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"),
         packages="python",
         caches=(Cache("PIP_CACHE_DIR", "pip", _xdg("pip")),),
         read_only={"RUFF_CACHE_DIR": "{temp}/ruff", "MYPY_CACHE_DIR": "{temp}/mypy", "COVERAGE_FILE": "{temp}/cov"},
+        linters=(
+            Linter("ruff check {paths}", ("ruff.toml", ".ruff.toml"), r"^\[tool\.ruff", r"ruff[ -]check|id: ruff\s"),
+            Linter("ruff format --check {paths}", in_ci=r"ruff[ -]format"),
+            Linter("flake8 {paths}", (".flake8",), r"^\[flake8\]", r"(id:|run:?|-m|\n) +flake8\s"),
+            Linter("black --check {paths}", in_ci=r"id: black\s|black .*--check|psf/black@"),
+            Linter(
+                "mypy {paths}",
+                ("mypy.ini", ".mypy.ini"),
+                r"^\[(tool\.)?mypy\]",
+                r"(id:|run:?|-m|\n) +mypy\s",
+                r"^(files|packages|modules) *=",
+            ),
+            Linter("pyright", ("pyrightconfig.json",), r"^\[tool\.pyright", r"(id:|run:?|\n) +pyright\s"),
+            Linter("pylint --recursive=y {paths}", (".pylintrc", "pylintrc"), r"^\[tool\.pylint"),
+        ),
     ),
-    Toolchain("tox", ("tox.ini", "tox.toml"), outputs=(".tox", ".nox"), tracks_inputs=(".pkg", "CACHEDIR.TAG")),
+    Toolchain(
+        "tox",
+        ("tox.ini", "tox.toml"),
+        outputs=(".tox", ".nox"),
+        tracks_inputs=(".pkg", "CACHEDIR.TAG"),
+        test="tox -e py",
+    ),
     Toolchain(
         "pre-commit", (".pre-commit-config.yaml",), caches=(Cache("PRE_COMMIT_HOME", "pre-commit", _xdg("pre-commit")),)
     ),
@@ -80,6 +134,8 @@ TOOLCHAINS = (
         "pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts",
         "pnpm install",
         "node",
+        run="pnpm exec",
+        each="pnpm -r run {}",
     ),
     Toolchain(
         "yarn",
@@ -88,14 +144,18 @@ TOOLCHAINS = (
         install="yarn install",
         packages="node",
         caches=(Cache("YARN_GLOBAL_FOLDER", "yarn", ("~/.yarn/berry",), ("cache",)),),
+        run="yarn run",
     ),
     Toolchain(
         "bun",
+        manifests=("bun.lockb", "bunfig.toml"),
         locks=("bun.lock",),
         relock="bun install --lockfile-only",
         install="bun install",
         packages="node",
         caches=(Cache("BUN_INSTALL_CACHE_DIR", "bun", ("~/.bun/install/cache",)),),
+        run="bun run",
+        test="bun test",
     ),
     Toolchain(
         "npm",
@@ -110,6 +170,13 @@ TOOLCHAINS = (
         ),
         outputs=("dist", "out", ".next", ".turbo", "*.tsbuildinfo"),
         variables={"NX_DAEMON": "false"},
+        run="npx --no-install",
+        each="npm run {} --workspaces --if-present",
+        linters=(
+            Linter("eslint .", (".eslintrc*", "eslint.config.*"), '"eslintConfig"'),
+            Linter("biome check .", ("biome.json*",)),
+            Linter("tsc --noEmit", ("tsconfig.json",)),
+        ),
     ),
     Toolchain(
         "go",
@@ -121,6 +188,13 @@ TOOLCHAINS = (
             Cache("GOCACHE", "go-build", _xdg("go-build")),
             Cache("GOPATH", "go"),
         ),
+        test="go test ./...",
+        linters=(
+            Linter("go vet ./...", in_ci=r"go[ -]vet"),
+            Linter("golangci-lint run", (".golangci.*",), in_ci="golangci-lint"),
+            Linter("staticcheck ./...", ("staticcheck.conf",), in_ci="staticcheck"),
+        ),
+        suffixes=(".go",),
     ),
     Toolchain(
         "cargo",
@@ -134,6 +208,13 @@ TOOLCHAINS = (
         tracks_inputs=(".rustc_info.json",),
         variables={"SCCACHE_SERVER_UDS": "{temp}/sccache"},
         read_only={"CARGO_TARGET_DIR": "{temp}/target"},
+        test="cargo test",
+        linters=(
+            Linter("cargo clippy --workspace -- -D warnings", ("*clippy.toml",), r"lints\.clippy", r"cargo.* clippy"),
+            Linter("cargo fmt --all --check", ("*rustfmt.toml",), in_ci=r"cargo.* fmt"),
+        ),
+        suffixes=(".rs",),
+        holds_members=r"\[workspace",
     ),
     Toolchain(
         "cmake",
@@ -141,6 +222,9 @@ TOOLCHAINS = (
         caches=(Cache("CCACHE_DIR", "ccache", _xdg("ccache")),),
         outputs=("build", "_build", "build-*", "cmake-build-*", "*.o"),
         tracks_inputs=("CMakeCache.txt",),
+        test="cmake -S . -B {build}{options} && cmake --build {build} && ctest --test-dir {build} --output-on-failure",
+        suffixes=(".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu"),
+        holds_members="(?i)project|add_subdirectory",
     ),
     Toolchain(
         "maven",
@@ -148,6 +232,14 @@ TOOLCHAINS = (
         caches=(Cache("MAVEN_USER_HOME", "maven", ("~/.m2",), ("repository", "wrapper")),),
         outputs=("target",),
         variables={"MAVEN_OPTS": "{MAVEN_OPTS} -Dmaven.repo.local={MAVEN_USER_HOME}/repository"},
+        test="mvn -B test",
+        linters=(
+            Linter("mvn -B checkstyle:check", setting="maven-checkstyle-plugin"),
+            Linter("mvn -B spotless:check", setting="spotless-maven-plugin"),
+        ),
+        suffixes=(".java", ".kt", ".scala"),
+        holds_members="<module>",
+        wrapper="mvnw",
     ),
     Toolchain(
         "gradle",
@@ -158,8 +250,28 @@ TOOLCHAINS = (
             "GRADLE_OPTS": "{GRADLE_OPTS} -Dorg.gradle.daemon=false -Dorg.gradle.daemon.registry.base={temp}/gradle"
             " -Dorg.gradle.project.kotlin.compiler.execution.strategy=in-process"
         },
+        test="gradle test",
+        linters=(
+            Linter("gradle checkstyleMain", setting=r"\bcheckstyle\b"),
+            Linter("gradle spotlessCheck", setting=r"\bspotless\b"),
+            Linter("gradle detekt", setting=r"\bdetekt\b"),
+        ),
+        suffixes=(".java", ".kt", ".scala"),
+        holds_members=r"\binclude",
+        wrapper="gradlew",
     ),
-    Toolchain("bundler", ("Gemfile",), ("Gemfile.lock",), "bundle lock", "bundle install"),
+    Toolchain(
+        "bundler",
+        ("Gemfile",),
+        ("Gemfile.lock",),
+        "bundle lock",
+        "bundle install",
+        run="bundle exec",
+        test="rake test",
+        linters=(Linter("rubocop", (".rubocop.yml",)), Linter("standardrb", (".standard.yml",))),
+        suffixes=(".rb",),
+        task_files=("Rakefile",),
+    ),
     Toolchain(
         "composer",
         ("composer.json",),
@@ -168,6 +280,7 @@ TOOLCHAINS = (
         "composer install",
     ),
 )
+BY_NAME = {toolchain.name: toolchain for toolchain in TOOLCHAINS}
 LOCK_FILES = tuple(lock for toolchain in TOOLCHAINS for lock in toolchain.locks)
 _BY_FILE = {name: toolchain for toolchain in TOOLCHAINS for name in (*toolchain.manifests, *toolchain.locks)}
 _REQUIREMENTS = re.compile(r"(^|/)([\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.txt$")
