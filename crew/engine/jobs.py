@@ -82,6 +82,8 @@ class CheckResult:
     """It failed, and then passed on the same tree. `output` and `tests` are those of the failure."""
     edits: str | None = None
     """If it changed tracked files, a commit that has those changes."""
+    cause: str = ""
+    """On the base, what in crew's environment made it fail, and the cure."""
 
     @property
     def failed(self) -> list[TestCase]:

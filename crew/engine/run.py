@@ -45,6 +45,8 @@ class Run(RunLog):
         self.checkout = users_checkout(config.root)
         self.limiter = Limiter(self.settings.max_parallel)
         self.paused = False
+        self.blocked = ""
+        """Why no further request may be sent."""
         self.working: dict[str, asyncio.Future[Any]] = {}
         """By task, to be cancelled by."""
         self.retries: dict[str, Callable[[], None]] = {}
@@ -79,7 +81,9 @@ class Run(RunLog):
         return Applier(self, self.repo)
 
     def guard(self) -> None:
-        """Stop the run if its budget is used up."""
+        """Stop the run if it is blocked, or its budget is used up."""
+        if self.blocked:
+            raise Stop(self.blocked)
         usage, budget = self.state.usage, self.settings.budget
         if usage.priced and usage.billed_usd >= budget.usd:
             raise Stop(

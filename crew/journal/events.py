@@ -20,6 +20,17 @@ EXPERIMENTS = {
 """The stages at which a check runs on a tree that is no result, so that its failure is no fault."""
 
 
+class Tried(TypedDict):
+    """How a check did in `crew check`."""
+
+    run: str
+    passed: bool
+    cause: str
+    """What in crew's environment makes it fail."""
+    differences: list[str] | None
+    """From the user's shell. None if it was not run there."""
+
+
 class TestCounts(TypedDict):
     passed: int
     failed: int

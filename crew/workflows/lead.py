@@ -18,7 +18,9 @@ from crew.engine.run import NEEDS_GIT, Run
 from crew.engine.scheduling.plan_run import kept_on_failure, start_plan
 from crew.engine.scheduling.tasks import PUT_RIGHT
 from crew.engine.verify.accept import Candidate, accept, raise_unless_accepted
+from crew.engine.verify.baseline import waits_for_baseline
 from crew.engine.verify.checks import Checks, configured, warn_of_left_out
+from crew.engine.verify.offer import offer_checks
 from crew.errors import CrewError, Refused, Stop
 from crew.journal import events as ev
 from crew.journal import sessions
@@ -67,6 +69,8 @@ async def work(run: Run) -> str:
         writes = False
         run.warn(f"Files can be read but not changed. {NEEDS_GIT}")
     await preflight(run, [role], writes=writes)
+    if writes:
+        await offer_checks(run)
     job = replace(lead_job(run, writes=writes), finishes_todos=True)
     if run.state.changes and run.state.changes[-1].undo:
         await run.step(f"lead/undone/{len(run.state.changes)}", partial(_tell_of_undo, run, job.task))
@@ -134,7 +138,7 @@ class _ChecksByBase:
 
 async def _in_place(run: Run, job: Job) -> str:
     checks = _ChecksByBase(run)
-    if (run.request.baseline or run.settings.baseline) == "stop" and job.writes and not run.state.changes:
+    if job.writes and not run.state.changes and waits_for_baseline(run, [check.run for check in configured(run)]):
         await (await checks.on(await snapshot(run.repo, run.checkout))).stop_if_red()
     try:
         for number in itertools.count(1):

@@ -19,6 +19,7 @@ from crew.engine.scheduling.tasks import Goal, perform
 from crew.engine.verify.accept import Candidate, accept, check
 from crew.engine.verify.baseline import baseline_policy
 from crew.engine.verify.checks import Checks, configured
+from crew.engine.verify.offer import offer_checks
 from crew.engine.verify.review import review_findings
 from crew.errors import CrewError, Refused, Stop
 from crew.journal import events as ev
@@ -51,6 +52,8 @@ _COUNTED_FROM: Memo[int] = Memo("loop/since")
 
 async def work(run: Run) -> str:
     until = run.request.params.get("until")
+    if not until:
+        await offer_checks(run)
     await _prepare(run, reviewed=not (until or configured(run)))
     async with kept_on_failure(await start_plan(run, "main", heading(run.request), title(run.request.prompt))) as plan:
         plan.checks.add([Check(run=until)] if until else [], goals=True)

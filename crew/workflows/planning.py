@@ -18,6 +18,7 @@ from crew.engine.preflight import preflight
 from crew.engine.run import Run
 from crew.engine.verify.baseline import baseline_policy
 from crew.engine.verify.checks import Checks
+from crew.engine.verify.offer import offer_checks
 from crew.engine.verify.review import review_findings
 from crew.errors import Refused
 from crew.text import bullets, clip, sections
@@ -56,6 +57,8 @@ class Planned:
 async def prepare(run: Run, *, writes: bool) -> None:
     roles = [Task(id=name, agent=name, prompt=name) for name in ("strategist", "critic")]
     await preflight(run, [lead_role(run), *roles], writes=writes)
+    if writes:
+        await offer_checks(run)
 
 
 async def make_plan(

@@ -4,10 +4,11 @@ import re
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
+from textwrap import indent
 
 from crew.errors import Refused
 from crew.journal import display
-from crew.journal.events import Delivered
+from crew.journal.events import Delivered, Tried
 from crew.journal.state import RunState, TaskState
 from crew.text import clip, headline, listed, mask, printable
 
@@ -46,7 +47,18 @@ def checked(state: RunState) -> str:
         return f"crew: {state.reason}"
     lines = [f"\n`{ran.command}` failed:\n{ran.output}" for ran in state.checks if not ran.passed]
     tests = {command: counts | {"old_failures": []} for command, counts in result.tests.items()}
-    return "\n".join([*lines, "", *_check_lines(replace(result, tests=tests))])
+    lines.append("")
+    notes = {each["run"]: each for each in tried(state)}
+    for command, passed in result.checks.items():
+        lines += _check_lines(replace(result, checks={command: passed}, tests=tests, evidence=[]))
+        if each := notes.get(command):
+            same = ["It does the same in your shell."] if each["differences"] == [] else []
+            lines += [indent(note, " " * 11) for note in (*same, *(each["differences"] or ()), each["cause"]) if note]
+    return "\n".join([*lines, *(f"  Tests    {note}" for note in result.evidence)])
+
+
+def tried(state: RunState) -> list[Tried]:
+    return list(state.memos.get("tried", []))
 
 
 def closing(state: RunState) -> str:

@@ -13,7 +13,7 @@ from crew.engine.concurrency import cancel
 from crew.engine.jobs import CheckResult, describe
 from crew.engine.run import Run
 from crew.engine.run_log import Memo
-from crew.engine.verify.baseline import baseline_policy
+from crew.engine.verify.baseline import baseline_policy, stop_for_environment, stops_for_environment, waits_for_baseline
 from crew.engine.verify.comparison import Failures, compare
 from crew.engine.verify.flaky import Flake
 from crew.errors import CrewError
@@ -90,9 +90,10 @@ class Checks:
         return {result.command: result for running in runs for result in await asyncio.shield(running)}
 
     async def stop_if_red(self) -> None:
-        if (self._run.request.baseline or self._run.settings.baseline) != "stop":
+        if not waits_for_baseline(self._run, self._checks):
             return
-        if failures := [result for result in await self.baseline() if result.command not in self._goals]:
+        failures = [result for result in await self.baseline() if result.command not in self._goals]
+        if failures and (self._run.request.baseline or self._run.settings.baseline) == "stop":
             raise CrewError(f"A check fails before any work, and --baseline is stop.\n{describe(failures)}")
 
     async def on(
@@ -113,7 +114,8 @@ class Checks:
             red = [check.run for check in missing if stage == "proof" or self._is_red(check.run)]
             for result in await run.executor.check(commit, missing, stage, red):
                 known[result.command] = result
-                write_whole(files[result.command], json.dumps(asdict(result)))
+                if not result.cause or not stops_for_environment(run):  # A resume may have the setting that cures it.
+                    write_whole(files[result.command], json.dumps(asdict(result)))
         return [known[check.run] for check in checks]
 
     async def on_result(
@@ -217,6 +219,7 @@ class Checks:
 
     async def _run_baseline(self, checks: list[Check]) -> list[CheckResult]:
         run, results = self._run, await self.on(self.base, "baseline", checks)
+        stop_for_environment(run, [r for r in results if any(r.command == check.run for check in configured(run))])
         for result in (result for result in results if not result.passed):
             self._red.add(result.command)
             tests = [test.id for test in result.failed]

@@ -11,6 +11,7 @@ from crew.config.settings import Check
 from crew.engine.agents.permissions import check_shell
 from crew.engine.jobs import CheckResult
 from crew.engine.run import Run
+from crew.engine.verify.causes import find_cause
 from crew.engine.verify.reports.cases import failure_list
 from crew.journal import events as ev
 from crew.text import clip, listed
@@ -71,6 +72,13 @@ async def run_check(
             done, again = await _once(run, checkout, check)
             seconds += done.seconds
             result = replace(result, passed=True, flaky=True) if again.passed else again
+        if stage == "baseline" and not result.passed and not done.timed_out:
+
+            async def instead(command: str) -> CheckResult:
+                return (await _once(run, checkout, check.model_copy(update={"run": command})))[1]
+
+            if cause := await find_cause(run, checkout, result, done.output, instead):
+                result = replace(result, cause=cause)
     run.emit(ev.CheckRan(check.run, stage, result.passed, result.output, seconds, result.flaky, task))
     if stage in ev.EXPERIMENTS:
         return result

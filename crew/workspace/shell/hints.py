@@ -15,20 +15,26 @@ _NOT_RUN_HERE = (".github", ".gitlab-ci.yml", ".circleci", ".crew", ".mcp.json",
 
 
 @cache
-def withheld(origin: Path, names: frozenset[str]) -> list[str]:
-    """Names those of the variables that commands do not get, and that the project's files mention."""
+def mentioned(origin: Path, names: frozenset[str]) -> list[str]:
+    """Those of the variables that the project's files mention."""
     if not names or not (origin / ".git").exists():
         return []
     patterns = [part for name in sorted(names) for part in ("-e", name)]
     with suppress(GitError):
         skipped = (f":(exclude){path}" for path in _NOT_RUN_HERE)
         found = Git(origin)("grep", "-IhowF", "--untracked", *patterns, "--", *skipped, ok=(0, 1))
-        if mentioned := sorted(names.intersection(found.split())):
-            return [
-                f"Commands do not get these variables, which look secret and which the project mentions: "
-                f"{listed(mentioned)}. Name any that its tests need in workspace.env."
-            ]
+        return sorted(names.intersection(found.split()))
     return []
+
+
+def withheld(origin: Path, names: frozenset[str]) -> list[str]:
+    """`names` are the variables that commands do not get."""
+    if not (found := mentioned(origin, names)):
+        return []
+    return [
+        f"Commands do not get these variables, which look secret and which the project mentions: "
+        f"{listed(found)}. Name any that its tests need in workspace.env."
+    ]
 
 
 def hidden_sockets(output: str, allowed: Collection[Path]) -> list[str]:
