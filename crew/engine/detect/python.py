@@ -16,7 +16,8 @@ _TOX_LINTERS = ("lint", "flake8", "ruff", "style", "mypy", "type", "types", "typ
 
 def parts(files: Files) -> Iterator[Part]:
     marks = (name for tool in ("pip", "tox", "pipenv", "conda") for name in BY_NAME[tool].manifests)
-    marked = files.folders_with(*marks, "pytest.ini", "manage.py")
+    django = [folder for folder in files.folders_with("manage.py") if _is_django(files, folder)]
+    marked = list(dict.fromkeys([*files.folders_with(*marks, "pytest.ini"), *django]))
     tests: dict[str, list[str]] = {folder: [] for folder in ("", *marked)}
     for path in filter(_TEST.search, files.paths):
         tests[next(up for up in upwards(folder_of(path)) if up in tests)].append(path)
@@ -44,6 +45,10 @@ def parts(files: Files) -> Iterator[Part]:
                 for command in files.linters(folder, BY_NAME["pip"], by_ci=topmost)
             ]  # fmt: skip
         yield Part(folder, toolchain, (".py", ".pyx"), commands.get(folder, []), [inside(folder, c) for c in linters])
+
+
+def _is_django(files: Files, folder: str) -> bool:
+    return "django" in files.text(folder, "manage.py")
 
 
 def _manager(files: Files, folder: str) -> Toolchain | None:
@@ -112,7 +117,7 @@ def _covered_by(files: Files, folder: str, marked: list[str]) -> str | None:
 def _runner(files: Files, folder: str, tests: list[str], apart: list[str]) -> str:
     """`apart` are the folders below whose tests are run by themselves."""
     if not _pytest_settings(files, folder) and "pytest" not in files.text(folder, *_SETTINGS) + files.ci:
-        if files.named(folder, "manage.py"):
+        if _is_django(files, folder):
             return "manage.py test"
         # unittest passes over whatever only pytest would find, so it serves only where it finds everything.
         folders = {folder_of(path).rstrip("/") or "." for path in tests}

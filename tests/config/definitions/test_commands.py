@@ -62,12 +62,12 @@ def test_trust_shows_the_files_and_asks(crew, repo):
 
 def test_init_writes_a_trusted_config_and_loses_no_earlier_one(crew, repo):
     write_files(repo, {"go.mod": "", "sub/a.go": ""})
-    assert "go test ./..." in crew("init", cwd=repo / "sub").out
+    assert "go test ./..." in crew("init", "--no-try", cwd=repo / "sub").out
     assert [check.run for check in load(repo).settings.checks] == ["go test ./..."]
     write_files(repo, {".crew/config.yaml": "checks: mine"})
     assert "left as it is" in crew("init", "--yes").out
     assert trust.pending(repo)[0]
-    crew("init", "--force", "--check", "true")
+    crew("init", "--force", "--check", "true", "--no-try")
     assert [check.run for check in load(repo).settings.checks] == ["true"]
     assert (repo / ".crew/config.yaml.old").read_text() == "checks: mine"
 
