@@ -51,6 +51,7 @@ def demo_project(
     os.chdir(project)
     with ScriptedServer(script(shlex.quote(python.name), pace)) as server:
         settings = {
+            "checks": [],  # The script's plan brings its own, so none are offered.
             "providers": {"demo": server.provider()},
             "model": "demo/scripted",
             "models": {"demo/scripted": {"input_price": 0, "output_price": 0}},

@@ -1,6 +1,7 @@
 """Finding, trying and comparing checks, through the installed command."""
 
 import os
+from pathlib import Path
 
 import pexpect
 import pytest
@@ -97,6 +98,10 @@ def test_a_run_with_no_checks_offers_them(repo, model, crew):
 @slow
 def test_a_declined_offer_is_not_made_again(repo, model):
     commit(repo, FILES)
+    model(cast({"": ["Nothing to do."]}), checks=[])
+    with terminal(repo, "run", "Do a.") as run:
+        run.expect(pexpect.EOF)
+    (Path(os.environ["HOME"]) / ".config/crew/config.yaml").unlink()
     model(cast({"": ["Nothing to do."]}))
     with terminal(repo, "run", "Do a.") as run:
         run.expect("Use them from now on")

@@ -70,7 +70,9 @@ def _environment(files: Files, folder: str) -> tuple[Toolchain, str]:
     for levels, up in enumerate(upwards(folder)):
         if manager := _manager(files, up):
             return manager, f"{manager.run}{_uv_options(files, up) if manager.name == 'uv' else ''} "
-        if venv := venv_in(files.root / up):
+        here = files.root / up
+        by_conda = next((here / name for name in (".venv", "venv") if (here / name / "bin/python").exists()), None)
+        if venv := venv_in(here) or by_conda:
             return BY_NAME["pip"], f"{'../' * levels}{venv.name}/bin/"
         conda = BY_NAME["conda"]
         name = re.search(r"""(?m)^name: *["']?(\w[\w.-]*)["']? *(#.*)?$""", files.text(up, *conda.manifests))

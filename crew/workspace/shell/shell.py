@@ -257,9 +257,8 @@ class Shell:
                 if edited
                 else ""
             )
-            return _Launch(
-                _bash(command), environment.as_the_user(self.checkout, self.settings, hooks=not edited), note
-            )
+            env = environment.as_the_user(self.checkout, self.settings, hooks=not edited)
+            return _Launch(_bash(command), env, note, observer)
         if check and self.seen_at != self.checkout.origin:
             command = environment.redirect_paths(self.checkout, command)
         extra: dict[Path, Access] = {observer.folder: "write"} if observer else {}

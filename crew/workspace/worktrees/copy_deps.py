@@ -17,9 +17,10 @@ from crew.workspace.disk import is_plain, remove
 CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")
 """What tools leave at the top of node_modules."""
 _POINTERS = re.compile(
-    r"/(\.?bin/[^/]+|site-packages/([^/]+\.(pth|egg-link)|_+editable[^/]*\.py|[^/]+/direct_url\.json)"
+    r"/(\.?bin/[^/]+|site-packages/([^/]+\.(pth|egg-link)|_+editable[^/]*\.py|[^/]+/(direct_url\.json|RECORD))"
     r"|node_modules/\.[^/]+\.(json|yaml|yml))$"
 )
+"""Poetry lists its files in RECORD by their full paths, and deletes those when it installs again."""
 
 
 def _copy(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:

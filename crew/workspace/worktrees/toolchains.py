@@ -148,8 +148,8 @@ TOOLCHAINS = (
     ),
     Toolchain(
         "bun",
-        manifests=("bun.lockb", "bunfig.toml"),
-        locks=("bun.lock",),
+        manifests=("bunfig.toml",),
+        locks=("bun.lock", "bun.lockb"),
         relock="bun install --lockfile-only",
         install="bun install",
         packages="node",

@@ -98,30 +98,30 @@ MONOREPO = (
         ),
     ],
 )
-def test_the_test_command_is_found(root, files, checks):
-    write_files(root, files)
-    assert survey(root).checks == checks
+def test_the_test_command_is_found(repo, files, checks):
+    write_files(repo, files)
+    assert survey(repo).checks == checks
 
 
-def test_an_environment_manager_is_used_if_the_user_has_it(root, tmp_path, monkeypatch):
+def test_an_environment_manager_is_used_if_the_user_has_it(repo, tmp_path, monkeypatch):
     write_files(
-        root, under("a", PYTEST | {"environment.yml": "name: lab\r\n"}) | under("b", PYTEST | {"tox.ini": "[testenv]"})
+        repo, under("a", PYTEST | {"environment.yml": "name: lab\r\n"}) | under("b", PYTEST | {"tox.ini": "[testenv]"})
     )
     write_files(tmp_path / "bin", {"mamba": "", "tox": ""})
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    assert survey(root).checks == ["cd a && python3 -m pytest -q", "cd b && python3 -m pytest -q"]
+    assert survey(repo).checks == ["cd a && python3 -m pytest -q", "cd b && python3 -m pytest -q"]
     for program in (tmp_path / "bin").iterdir():
         program.chmod(0o755)
-    assert survey(root).checks == ["cd a && mamba run -n lab python -m pytest -q", "cd b && tox -e py"]
+    assert survey(repo).checks == ["cd a && mamba run -n lab python -m pytest -q", "cd b && tox -e py"]
 
 
-def test_parts_with_no_test_are_named(root):
-    write_files(root, PYTEST | MONOREPO | {"a.py": "", "p/app/a.js": "", "p/lib/a.ts": "", "ios/A.swift": ""})
-    assert survey(root).untested == ["ios/ (ios/A.swift)", "p/lib/ (p/lib/a.ts)"]
+def test_parts_with_no_test_are_named(repo):
+    write_files(repo, PYTEST | MONOREPO | {"a.py": "", "p/app/a.js": "", "p/lib/a.ts": "", "ios/A.swift": ""})
+    assert survey(repo).untested == ["ios/ (ios/A.swift)", "p/lib/ (p/lib/a.ts)"]
 
 
 @pytest.mark.parametrize("files", [PYTEST, UNITTEST])
-def test_the_command_really_runs_the_tests(root, files):
+def test_the_command_really_runs_the_tests(repo, files):
     for answer, code in (("2", 0), ("22", 1)):
-        write_files(root, {name: text.replace("2", answer) for name, text in files.items()})
-        assert subprocess.run(survey(root).checks[0], shell=True, cwd=root, capture_output=True).returncode == code
+        write_files(repo, {name: text.replace("2", answer) for name, text in files.items()})
+        assert subprocess.run(survey(repo).checks[0], shell=True, cwd=repo, capture_output=True).returncode == code

@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from crew.workspace.sandbox import bubblewrap
+from crew.workspace.worktrees.copy_deps import copy_relocated
 from crew.workspace.worktrees.mirror import measure
 from tests.support.scratch import OUTER, commit, make_repo, write_files
 from tests.support.shells import borrowed, sh, terminal, worktree
@@ -106,6 +107,15 @@ def test_poetrys_own_environment(tmp_path, home, shell):
     with terminal(root, shell) as lead:
         assert lead.out(install).endswith("user")
     assert (packages / "dep.py").read_text() == "print(7)"
+
+
+def test_a_copy_of_poetrys_environment_lists_none_of_the_users_files(tmp_path):
+    record = "lib/python3/site-packages/a-1.dist-info/RECORD"
+    theirs, copy = tmp_path / "theirs", tmp_path / "tree/.venv"
+    (theirs / record).parent.mkdir(parents=True)
+    (theirs / record).write_text(f"{theirs}/lib/python3/site-packages/a.pth,sha256=x,30\n")
+    copy_relocated(theirs, copy, tmp_path / "project", tmp_path / "tree")
+    assert (copy / record).read_text().startswith(f"{copy}/lib/")
 
 
 @pytest.mark.needs("gradle")
