@@ -183,6 +183,8 @@ class Policy:
             if is_plain(root, name) and bubblewrap.can_overlay(self._caches.folder)
         }
         if not self._mounted:
+            if not sandbox.MACOS and not self._checkout.is_users:  # Links to `../sibling`, in a folder that is hidden.
+                rules |= {link: Link(link.readlink()) for link in root.parent.iterdir() if link.is_symlink()}
             return rules | {root / name: "write" if writable else "read" for name, writable in parts.items()}
         # As mounts, the folders above an overlay cannot be swapped for links while another command starts.
         parts = dict.fromkeys((above for name in layers for above in parents(name)), writes) | parts

@@ -80,16 +80,16 @@ class Pool:
     def release(self, owner: str, *, save: bool = False) -> str | None:
         """Free the owner's worktree. With `save`, its work first goes to a ref, which is returned."""
         ref = None
-        with locked(self.folder / "pool.lock"):
+        with ExitStack() as choosing:
+            choosing.enter_context(locked(self.folder / "pool.lock"))  # If it is parked, another may be taking it over.
             if (number := _number_of(owner, self._records())) is not None:
-                self._set_parked(number, owner, "")
-        if number is not None:
-            checkout = self._checkout(number)
-            with locked_git(self.repo, checkout) as git:
-                record = read_record(checkout.home)
-                if record.owner == owner:
-                    ref = self._save(checkout, git, record)[0] if save else None
-                    write_record(checkout.home, WorktreeRecord(base=record.base))
+                with locked_git(self.repo, checkout := self._checkout(number)) as git:
+                    record = read_record(checkout.home)
+                    if not record.parked:
+                        choosing.close()
+                    if record.owner == owner:
+                        ref = self._save(checkout, git, record)[0] if save else None
+                        write_record(checkout.home, WorktreeRecord(base=record.base))
         kept = self._forget(owner, keep_ref=save)
         return ref or (kept if save else None)
 

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from crew.workspace import sandbox
 from crew.workspace.sandbox import bubblewrap
 from crew.workspace.worktrees import mirror, provision
 from tests.support.context import seated
@@ -153,8 +154,9 @@ def test_an_extension_module_is_compiled_again(tmp_path, shell):
             assert expected in run(check, check=True).output
 
 
-@pytest.mark.parametrize("shell", ["auto", "allow"])
-def test_branches_tags_and_siblings_are_as_in_the_users_shell(repo, shell):
+@pytest.mark.parametrize(("shell", "mounts"), [("auto", True), ("auto", False), ("allow", False)])
+def test_branches_tags_and_siblings_are_as_in_the_users_shell(repo, monkeypatch, shell, mounts):
+    monkeypatch.setattr(sandbox, "MOUNTS", sandbox.MOUNTS and mounts)
     write_files(repo.parent, {"shared/index.js": "sibling"})
     commit(repo, {"web/package.json": '{"description": "uses file:../../shared"}'})
     git(repo, "tag", "-a", "v2", "-m", "Two")
