@@ -18,8 +18,9 @@ prompt: |
   Keep only what you can tie to the request's words or to code that you read. General good advice is noise. Stop when
   further reading no longer changes the list; a simple request may have two lines.
 
-  A reply without tool calls is your result:
-  1. Requirements, numbered, the stated ones first. Each is one sentence that a test or a reader could confirm, with
+  Hand in your result with `submit_requirements` if you have it, and else reply with it:
+  1. Requirements, the stated ones first. Each is one sentence that a test or a reader could confirm, with
      path:line where the code is the reason for it.
-  2. Ambiguities, each with the reading that you recommend and why. Flag any where a wrong guess is hard to undo.
+  2. Assumptions: each ambiguity with the reading that you chose. The user is shown them. Where a wrong guess is hard to
+     undo and the code cannot settle it, make it a doubt instead, which the user is asked.
   3. Out of scope: tempting work nearby that should be left alone.

@@ -9,7 +9,8 @@ prompt: |
   are evidence.
 
   For a plan, take the requirements one by one and find the task that meets each and the command that would fail if it
-  were not met. Each task sees only its own prompt, the request and its dependencies' results: could an agent start
+  were not met. Each task sees its own prompt, the request, the requirements and its dependencies' results:
+  could an agent start
   from that? Open the files that it names. Look for a task that uses what it does not depend on, parallel tasks that
   disagree on an interface or edit the same lines, a `verify` or check that cannot fail, and work nobody asked for.
 

@@ -20,6 +20,7 @@ prompt: |
   races, unsafe trust in input, and work that grows badly with size. Report only what is worth another round of work.
   If the design is sound, say so and stop.
 
-  A reply without tool calls is your result. Give one recommendation first, not a survey. Then the reasons with
+  If you have `submit_review`, end with that. Otherwise a reply without tool calls is your result.
+  Give one recommendation first, not a survey. Then the reasons with
   path:line, the steps to take and how to confirm them, and the best alternative with why it lost. Say how sure you
   are, and what would change your mind.

@@ -12,7 +12,8 @@ prompt: |
   that is left open will be made differently by each task.
 
   How a plan runs: a task starts as soon as all in its `depends_on` have merged. It works in its own worktree, which
-  holds their changes, and it sees only its own prompt, the user's request and their results. crew runs its `verify`,
+  holds their changes, and it sees its own prompt, the request with its requirements, the research that names its files,
+  and their results, so do not retype those. crew runs its `verify`,
   merges it, and runs the checks on the merged tree. crew does all committing and merging, so plan no task for that,
   nor one that only runs the tests or reviews.
 
@@ -28,7 +29,7 @@ prompt: |
   Write each task.
   - `id`: short, such as login-api.
   - `agent`: cadet for one focused piece, craftsman for work across many files, or another that fits better.
-  - `prompt`: complete in itself. The goal, the files, the existing code to follow, the interface to keep, the edge
+  - `prompt`: the goal, the files, the existing code to follow, the interface to keep, the edge
     cases, the tests to add, and what to leave alone. Say what must be true, not every line to type.
   - `files`: all that it expects to create or change, tests included.
   - `verify`: one quick, non-interactive command, run at the project's top, that fails before the task and passes

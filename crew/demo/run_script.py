@@ -119,10 +119,17 @@ def _report() -> list[Reply]:
 
 def build_script(python: str, pace: float) -> Script:
     """`python` is the command that runs the sample's tests. Each reply takes `pace` seconds."""
-    research = [
-        call("delegate", agent="lookout", prompt="How is a measure added, and how is it tested?"),
-        call("delegate", agent="archivist", prompt="How is the median of an even count defined?"),
-    ]
+    research = call(
+        "research",
+        repository=["How is a measure added, and how is it tested?"],
+        outside=["How is the median of an even count defined?"],
+    )
+    required = {
+        "The median works for an even count.": "tests/test_median.py",
+        "The mode settles ties.": "tests/test_mode.py",
+        "The report shows every measure.": "tests/test_report.py",
+    }
+    proofs = [{"number": n, "met": True, "proof": proof} for n, proof in enumerate(required.values(), 1)]
     parts = cast(
         {
             "@lookout": [
@@ -130,15 +137,16 @@ def build_script(python: str, pace: float) -> Script:
                 "Each measure is a module in tally/, listed in MEASURES in tally/report.py. The tests use unittest.",
             ],
             "@archivist": "The median of an even count is the mean of its two middle numbers.",
-            "@assessor": "1. The median works for an even count.\n2. The mode settles ties.\n3. Each has a test.",
+            "@assessor": call("submit_requirements", requirements=list(required)),
             "@strategist": Reply("The measures are independent, and the report needs them all.", [_plan(python)]),
-            "@critic": Reply("Every requirement is covered.", [call("submit_review", approved=True)]),
+            "@critic": Reply(
+                "Every requirement is covered.", [call("submit_review", approved=True, requirements=proofs)]
+            ),
             "@sage": Reply("The design is sound: one module for each measure.", [call("submit_review", approved=True)]),
             **{f"@cadet Write tally/{name}.py": _measure(name) for name in MEASURES},
             "@craftsman": _report(),
             "@captain": [
-                Reply("Two questions come before a plan.", research),
-                "Measures are modules in tally/, listed in tally/report.py. An even count has two middle numbers.",
+                Reply("Two questions come before a plan.", [research]),
                 "The report now shows the median, mode, spread and standard deviation, each with a test.",
             ],
         }

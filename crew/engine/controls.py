@@ -13,8 +13,12 @@ def apply_controls(run: Run, halt: Callable[[], None]) -> None:
     for number, (kind, target, text) in run.journal.controls(run.id):
         task = run.state.tasks.get(target)
         if kind == "answer" and target in run.state.questions:
+            asked = run.state.questions[target]
+            if asked.topic == "question" and (asker := run.state.tasks.get(asked.task or "")) and text.strip():
+                run.emit(ev.Amended(f'To "{asked.text}" they answered: {mask(text)}', asker.session))
             run.emit(ev.Answered(target, mask(text)))
         elif kind == "send" and task:
+            run.emit(ev.Amended(mask(text), task.session))
             run.emit(ev.NoteSent(target, mask(text)))
         elif kind == "stop":
             halt()

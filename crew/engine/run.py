@@ -103,6 +103,10 @@ class Run(RunLog):
     def has_answer(self, key: str) -> bool:
         return self._question_id(key) in self.state.answers
 
+    def withdraw_question(self, key: str) -> None:
+        if self._question_id(key) in self.state.questions:
+            self.emit(ev.Answered(self._question_id(key), ""))
+
     def _question_id(self, key: str) -> str:
         return "q-" + hashlib.sha256(f"{self.id}/{key}".encode(errors="replace")).hexdigest()[:6]
 
@@ -120,8 +124,7 @@ class Run(RunLog):
         if question in self.state.answers:
             return self.state.answers[question]
         if self.request.no_input:
-            if question in self.state.questions:
-                self.emit(ev.Answered(question, ""))
+            self.withdraw_question(key)
             return None
         if question not in self.state.questions:
             self.emit(ev.Asked(question, task, mask(text), topic, list(options), body))

@@ -74,3 +74,9 @@ def done_words(result: ev.Delivered | None) -> str:
     if not result or not result.checks:
         return "Done, not checked"
     return "Done, but not all of it is checked" if all(result.checks.values()) else "Done, but not every check passes"
+
+
+def requirement_line(requirement: ev.Requirement) -> str:
+    status = {True: "Met", False: "NOT met", None: "Not judged"}[requirement["met"]]
+    proof = f" ({headline(requirement['proof'], 200)})" if requirement["proof"] else ""
+    return f"{status}: {headline(requirement['text'], 300)}{proof}"

@@ -39,6 +39,13 @@ class TestCounts(TypedDict):
     old_failures: list[str]
 
 
+class Requirement(TypedDict):
+    text: str
+    met: bool | None
+    """None until a review has said."""
+    proof: str | None
+
+
 KINDS: dict[str, type["Event"]] = {}
 
 
@@ -123,6 +130,40 @@ class TaskEnded(Event, kind="task_ended"):
     result: str | None = None
     error: str | None = None
     files: list[str] = field(default_factory=list)
+
+
+@dataclass
+class TaskDropped(Event, kind="task_dropped"):
+    """The user no longer wants it. Those that depend on it go on."""
+
+    task: str
+
+
+@dataclass
+class Briefed(Event, kind="briefed"):
+    """What a planned run knows before it has a plan."""
+
+    plan: str
+    context: str = ""
+    """The conversation that led to the request."""
+    research: list[str] = field(default_factory=list)
+    requirements: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    out_of_scope: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Amended(Event, kind="amended"):
+    """A later word of the user's, which is part of the request for every agent."""
+
+    text: str
+    heard_by: str | None = None
+    """The conversation that it was said to."""
+
+
+@dataclass
+class RequirementsJudged(Event, kind="requirements_judged"):
+    requirements: list[Requirement]
 
 
 @dataclass

@@ -72,6 +72,12 @@ def latest(journal: Journal) -> Session:
     raise Refused('This project has no conversation to continue. Start one with: crew run "your request"')
 
 
+def runs_of(journal: Journal, session: str) -> list[str]:
+    """Those that have a task in the conversation, oldest first."""
+    sql = "SELECT run FROM events WHERE kind = 'task_added' AND json_extract(data, '$.session') = ? ORDER BY seq"
+    return list(dict.fromkeys(run for (run,) in journal.db.execute(sql, (session,))))
+
+
 def transcript(journal: Journal, session: str) -> list[Message]:
     return [row for row in Conversation(journal, session).messages() if row.role in ("user", "assistant", "tool")]
 

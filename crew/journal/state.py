@@ -74,6 +74,7 @@ class TaskState:
     rejections: dict[str, ev.MergeRejected] = field(default_factory=dict)
     """By turn."""
     background: ev.BackgroundStarted | None = None
+    dropped: bool = False
     background_read: bool = False
     background_ended: bool = False
     held_notes: dict[str, list[str]] = field(default_factory=dict)
@@ -92,6 +93,8 @@ class TaskState:
                 self.result, self.error, self.files = event.result, event.error, event.files
                 if event.status == "failed":
                     self.failures, self.last_error = self.failures + 1, event.error
+            case ev.TaskDropped():
+                self.dropped = True
             case ev.TurnStarted():
                 self.turns.setdefault(event.turn)
             case ev.TurnEnded():
@@ -150,6 +153,11 @@ class RunState:
     answers: dict[str, str] = field(default_factory=dict)
     checking: list[str] = field(default_factory=list)
     checks: list[ev.CheckRan] = field(default_factory=list)
+    briefs: dict[str, ev.Briefed] = field(default_factory=dict)
+    """By plan."""
+    amendments: list[ev.Amended] = field(default_factory=list)
+    requirements: list[ev.Requirement] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
     old_failures: dict[str, list[str]] = field(default_factory=dict)
     """The checks that failed before any change, each with the tests that did."""
     bases: dict[str, str] = field(default_factory=dict)
@@ -189,6 +197,13 @@ class RunState:
                 self.checks.append(event)
                 if event.command in self.checking:
                     self.checking.remove(event.command)
+            case ev.Briefed():
+                self.briefs[event.plan], self.assumptions = event, event.assumptions
+                self.requirements = [ev.Requirement(text=text, met=None, proof=None) for text in event.requirements]
+            case ev.Amended():
+                self.amendments.append(event)
+            case ev.RequirementsJudged():
+                self.requirements = event.requirements
             case ev.BaselineFailed():
                 self.old_failures[event.command] = event.tests
             case ev.NotesClosed():
@@ -274,6 +289,8 @@ class RunState:
             if result
             else [],
             "unchecked": result.unchecked if result else [],
+            "requirements": self.requirements,
+            "assumptions": self.assumptions,
             "evidence": result.evidence if result else [],
             "warnings": self.warnings,
             "questions": [{"id": q.id, "text": q.text, "options": q.options} for q in self.questions.values()],

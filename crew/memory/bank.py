@@ -73,6 +73,7 @@ class MemoryBank:
             old = next((m for m in near if m.kind != "rule" and restates(said, claim(m.text))), None)
             if old is None:
                 return store.put(new), True
+            old.kind = new.kind if new.kind == "preference" else old.kind
             if len(said) > len(claim(old.text)):
                 old.text = new.text
             if new.source == "user" and new.uses == 0 and new.utility == NEUTRAL:
@@ -102,6 +103,10 @@ class MemoryBank:
 
     def rules(self, scope: Scope | None = None) -> list[Hit]:
         return [Hit(rule, stale=self.stale(rule)) for store in self._in(scope) for rule in store.rules()]
+
+    def preferences(self) -> list[Memory]:
+        """The project's and then the user's, newest first."""
+        return [memory for store in self._in(None) for memory in store.where("kind = 'preference' ORDER BY 1 DESC")]
 
     def newest(self, limit: int, scope: Scope | None = None) -> list[Hit]:
         """The rules, and then the newest of the rest."""

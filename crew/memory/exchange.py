@@ -29,7 +29,7 @@ class ExportedMemory(BaseModel):
 
     text: str
     scope: Annotated[Scope, BeforeValidator(lower)] = "project"
-    kind: Annotated[Literal["note", "fix"], BeforeValidator(lower)] = "note"
+    kind: Annotated[Literal["note", "fix", "preference"], BeforeValidator(lower)] = "note"
     source: str = Field("import", max_length=200)
     created: float | None = Field(None, ge=0)
     confirmed: float | None = Field(None, ge=0)

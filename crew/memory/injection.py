@@ -5,6 +5,7 @@ import re
 from crew.memory.bank import MemoryBank
 from crew.memory.ranking import Hit
 from crew.memory.store import Memory
+from crew.text import sections
 
 BUDGET, TIGHT_BUDGET = 500, 200
 TIGHT, FULL = 0.7, 0.85
@@ -24,6 +25,12 @@ def line(hit: Hit) -> str:
     return f"[{memory.id}] {memory.text}{about}{doubt}".replace("</memory", "<\\/memory")
 
 
+def preferences(bank: MemoryBank, known: str = "") -> str:
+    """Every agent gets them, whatever its request says."""
+    lines = [f"[{memory.id}] {memory.text}" for memory in bank.preferences()]
+    return sections(standing_preferences_of_the_user="\n".join(line for line in lines if line not in known))
+
+
 def inject(bank: MemoryBank, request: str, used: float = 0.0, known: str = "") -> tuple[str, list[Memory]]:
     """The text to add, and the memories that the agent then has.
 
@@ -32,6 +39,7 @@ def inject(bank: MemoryBank, request: str, used: float = 0.0, known: str = "") -
     if used >= FULL:
         return "", []
     hits, tight = bank.search(re.sub(r"(?m)^</?\w+>$", "", request), 12), used >= TIGHT
+    hits = [hit for hit in hits if hit.memory.kind != "preference"]
     related = [hit for hit in hits if hit.memory.kind == "rule" and not hit.stale]
     others = [hit for hit in bank.rules() if not hit.stale and all(hit.memory.id != r.memory.id for r in related)]
     learnings = [] if tight else [hit for hit in hits if hit not in related]

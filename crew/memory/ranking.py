@@ -74,7 +74,9 @@ def rank(stores: Sequence[ScopeStore], query: str, now: float, count: int, *, pa
     hits = []
     for memory, bm25, above, uncommon in scored:
         # Where "rate limiter" has found its memory, one that shares only "rate" is on another matter.
-        outdone = bm25 < NEAR_BEST[memory.kind] * best or (len(uncommon) == 1 and uncommon <= covered)
+        outdone = bm25 < NEAR_BEST.get(memory.kind, NEAR_BEST["note"]) * best or (
+            len(uncommon) == 1 and uncommon <= covered
+        )
         hits.append(Hit(memory, bm25 * weight_of_evidence(memory, now), above and not outdone))
     return sorted(hits, key=lambda hit: (-hit.score, -hit.memory.confirmed))
 

@@ -10,7 +10,7 @@ from crew.text import MASK, headline
 
 MOST_RULES = 5
 MEMBERS = 3
-PROVEN = "uses >= 10 AND utility > 0.9 AND created <= ? AND rule IS NULL AND kind != 'rule'"
+PROVEN = "uses >= 10 AND utility > 0.9 AND created <= ? AND rule IS NULL AND kind IN ('note', 'fix')"
 AGE = 7 * DAY
 ROOM = 480
 """Characters for a rule's members. A rule has to fit the smallest budget."""

@@ -14,7 +14,7 @@ from crew.journal.database import connect, transaction
 from crew.memory.terms import terms
 
 Scope = Literal["project", "user"]
-Kind = Literal["note", "fix", "rule"]
+Kind = Literal["note", "fix", "rule", "preference"]
 Files = dict[str, list[int] | None]
 """Each path with a sample of its lines as they were, if it could be read."""
 
@@ -38,7 +38,8 @@ MIGRATIONS = [
         task TEXT NOT NULL, number INTEGER NOT NULL REFERENCES memories ON DELETE CASCADE, at REAL NOT NULL,
         disputed INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (task, number)) WITHOUT ROWID;
     CREATE INDEX given_by_number ON given (number)
-    """
+    """,
+    "CREATE INDEX preferences ON memories (number) WHERE kind = 'preference'",
 ]
 ALL = ""
 """In `frequencies`, the term that every memory has."""

@@ -107,13 +107,9 @@ class ChatSession:
         from crew.workflows.requests import ULTRAWORK
 
         assert self.feed
-        lead, state = self.feed.lead, self.feed.state
+        state = self.feed.state
         is_request = draft.attachments or draft.text.startswith("/") or ULTRAWORK.search(draft.text)
-        # Once an ultrawork's research is over, its lead only reports, and could not act on a message.
-        listens = state.request.workflow != "ultrawork" or (
-            lead and lead.status == "running" and state.phase != "deliver"
-        )
-        if listens and not is_request and not self.queued and sessions.send_to_lead(self.journal, state.id, draft.text):
+        if not is_request and not self.queued and sessions.send_to_lead(self.journal, state.id, draft.text):
             self._sent.append(draft.text)
         else:
             self.queued.append(draft)

@@ -27,6 +27,7 @@ from crew.journal import sessions
 from crew.journal.conversations import Conversation
 from crew.journal.state import TaskState
 from crew.text import listed
+from crew.workflows.briefing import earlier_work
 from crew.workflows.requests import heading
 from crew.workspace.snapshots.snapshot import snapshot
 
@@ -72,6 +73,8 @@ async def work(run: Run) -> str:
     if writes:
         await offer_checks(run)
     job = replace(lead_job(run, writes=writes), finishes_todos=True)
+    if session := run.request.session:
+        job = replace(job, prompt=job.prompt + await run.step("lead/earlier", partial(_unreported, run, session)))
     if run.state.changes and run.state.changes[-1].undo:
         await run.step(f"lead/undone/{len(run.state.changes)}", partial(_tell_of_undo, run, job.task))
     if run.state.notes_closed:
@@ -80,6 +83,15 @@ async def work(run: Run) -> str:
     if todos := open_todos(run, job.task):
         run.warn(f"{job.task} left these todos open: {'; '.join(todos)}")
     return answer
+
+
+async def _unreported(run: Run, session: str) -> str:
+    """A planned run that ended early never told its lead what came of the plan."""
+    earlier = [name for name in sessions.runs_of(run.journal, session) if name != run.id]
+    last = run.journal.state(earlier[-1]) if earlier else None
+    if not last or not last.briefs or last.status == "done":
+        return ""
+    return f"\n\nFrom crew: the run before this request did not finish. {last.reason}\n{earlier_work(last)}"
 
 
 async def _tell_of_undo(run: Run, task: str) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 
 from crew.config.definitions.plans import Task
 from crew.config.settings import Check
+from crew.engine.agents import brief
 from crew.engine.agents.ask import adviser
 from crew.engine.agents.followups import close_to_notes
 from crew.engine.delivery.deliver import deliver, keep_on_branch
@@ -135,9 +136,9 @@ async def _round(plan: PlanRun, last: ev.RoundEnded) -> None:
 async def _accept(plan: PlanRun, number: int) -> ev.Verdict:
     run = plan.run
 
-    async def review(facts: str, checkout: Checkout) -> tuple[list[str], list[str]]:
+    async def review(facts: dict[str, str], checkout: Checkout) -> tuple[list[str], list[str]]:
         critic = adviser(run, f"loop/review/{number}", "review", "critic", "Review the result")
-        return await review_findings(run, critic, "0", f"{REVIEW}\n\n{facts}", checkout), []
+        return await review_findings(run, critic, "0", f"{REVIEW}\n\n{sections(**facts)}", checkout), []
 
     unchecked = not plan.checks.all and not ULTRAWORK.search(run.request.prompt)
     # A command such as a deployment's probe may come to pass on the same tree.
@@ -178,7 +179,8 @@ async def _planned(plan: PlanRun, number: int, start: str, facts: str) -> tuple[
         async with run.pool.reading(start) as checkout:
             candidate = Candidate(key, plan.candidate.title, facts, checkout, checks, start, start, nested=True)
             async with aclosing(PlanRun(run, candidate, queue)) as inner:
-                played = await plan_and_build(inner, _lead(run, number, facts, writes=False)), True
+                await plan_and_build(inner, replace(_lead(run, number, facts, writes=False), tools=["research"]))
+                played = brief.reports(run.state.tasks[job.task] for job in inner.writers), True
     except CrewError as error:
         if isinstance(error, Refused) or not any(name.startswith(f"{key}/plan/") for name in run.state.task_ids):
             raise

@@ -1,5 +1,6 @@
 """Stops after the reviewed plan. Its answer is the plan file."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from crew.config.definitions.plans import dump_plan
@@ -24,8 +25,9 @@ async def work(run: Run) -> str:
         run.cleanup.push_async_callback(checks.aclose)
         checks.add(configured(run))
         await checks.stop_if_red()
-    planned = await make_plan(run, "main", lead_job(run, writes=False), title(run.request.prompt), checks)
-    text = dump_plan(planned.plan)
+    lead = replace(lead_job(run, writes=False), tools=["research"])
+    plan = await make_plan(run, "main", lead, title(run.request.prompt), checks, builds=False)
+    text = dump_plan(plan)
     if output := run.request.params.get("output"):
         try:
             Path(output).write_text(text, encoding="utf-8")

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from dataclasses import dataclass
+from difflib import ndiff
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +11,8 @@ import yaml
 
 from crew.config.definitions.plans import Plan, Task, dump_plan, parse_plan
 from crew.config.settings import Check
-from crew.engine.agents.ask import NothingSubmitted, adviser, ask_agent, opinion, submission
-from crew.engine.concurrency import together
+from crew.engine.agents import brief as views
+from crew.engine.agents.ask import NothingSubmitted, adviser, submission
 from crew.engine.jobs import Job, describe
 from crew.engine.preflight import preflight
 from crew.engine.run import Run
@@ -20,18 +20,13 @@ from crew.engine.verify.baseline import baseline_policy
 from crew.engine.verify.checks import Checks
 from crew.engine.verify.offer import offer_checks
 from crew.engine.verify.review import review_findings
-from crew.errors import Refused
+from crew.errors import CrewError, Refused
+from crew.journal import events as ev
 from crew.text import bullets, clip, sections
+from crew.workflows.briefing import make_brief
 from crew.workflows.lead import lead_role
 from crew.workspace.checkout import Checkout
 
-RESEARCH = """\
-This request will be planned by Strategist and built by others. Your part now is research; change nothing.
-List the questions that a planner must have answered: how the code concerned works, its conventions, how it is tested, \
-how an outside library behaves. Delegate all in one reply, one job each: lookout for this repository, archivist \
-for anything outside it. A small request may need one, or none. Then reply with a digest for Strategist: facts, with \
-paths and names, and anything from our earlier conversation that bears on the request. No plan."""
-ASSESS = "List the requirements of this request, stated and hidden, for the planner and for the final review."
 PLAN = """\
 Plan this request, and hand the plan in with `submit_plan`. Cover every requirement. Tasks run at once unless \
 `depends_on` says otherwise, so name only true dependencies. crew runs the checks below in any case; add what else \
@@ -48,12 +43,6 @@ Else replace it with one that works here, or drop it.
 {}"""
 
 
-@dataclass(frozen=True)
-class Planned:
-    plan: Plan
-    requirements: str
-
-
 async def prepare(run: Run, *, writes: bool) -> None:
     roles = [Task(id=name, agent=name, prompt=name) for name in ("strategist", "critic")]
     await preflight(run, [lead_role(run), *roles], writes=writes)
@@ -62,23 +51,23 @@ async def prepare(run: Run, *, writes: bool) -> None:
 
 
 async def make_plan(
-    run: Run, key: str, lead: Job, goal: str, checks: Checks | None, checkout: Checkout | None = None
-) -> Planned:
+    run: Run,
+    key: str,
+    lead: Job,
+    goal: str,
+    checks: Checks | None,
+    checkout: Checkout | None = None,
+    *,
+    builds: bool = True,
+) -> Plan:
     """`checkout` is what the planners read: by default the user's tree."""
     run.phase("research")
-    research, requirements = await together(
-        _research(run, key, lead, goal, checkout), _assess(run, key, goal, checkout)
-    )
+    brief = await make_brief(run, key, lead, goal, checkout)
     run.phase("plan")
     strategist = adviser(run, f"{key}/strategist", "strategist", "strategist", "Plan the request")
-    prompt = f"{PLAN}\n\n" + sections(
-        request=goal,
-        requirements=requirements,
-        research=research,
-        checks=bullets([check.run for check in checks.all]) if checks else None,
-        **await _red_baseline(run, checks),
-    )
-    seen: set[str] = set()
+    configured = bullets(check.run for check in checks.all) if checks else ""
+    facts = sections(research=views.research(brief), checks=configured, **await _red_baseline(run, checks))
+    prompt, seen = f"{PLAN}\n\n{views.shared(run, brief, goal)}\n\n{facts}", set[str]()
     for number in itertools.count():
         plan = parse_plan(await submission(run, strategist, str(number), prompt, "submit_plan", checkout), run.config)
         # A command that Strategist keeps, having seen it fail, is one that the plan means to cure.
@@ -90,16 +79,18 @@ async def make_plan(
             seen |= red.keys()
             prompt = "\n\n".join([REVISE, *red.values()])
             plan = parse_plan(await submission(run, strategist, turn, prompt, "submit_plan", checkout), run.config)
-        findings = await _review(run, key, number, plan, goal, requirements, checks, checkout)
-        if findings and number >= run.settings.limits.review_rounds:
+        known = f"{views.shared(run, brief, goal)}\n\n{sections(checks_that_run_besides=configured)}"
+        findings = await _review(run, key, number, plan, known, checkout)
+        disputed = bool(findings) and number >= run.settings.limits.review_rounds
+        if disputed and not builds:
             run.warn(f"Critic's last findings on the plan are still open:\n{bullets(findings)}")
-            requirements, findings = f"{requirements}\n\nOpen findings on the plan:\n{bullets(findings)}", []
-        if not findings and run.request.approve_plan:
-            plan, findings = await _ask_user(run, f"{key}/approval/{number}", plan)
+            break
+        if disputed or (not findings and run.request.approve_plan):
+            plan, findings = await _ask_user(run, f"{key}/approval/{number}", plan, findings)
         if not findings:
             break
         prompt = f"{REVISE}\n\n{bullets(findings)}"
-    return Planned(plan, requirements)
+    return plan
 
 
 async def _try_commands(run: Run, plan: Plan, checks: Checks, seen: set[str]) -> dict[str, str]:
@@ -135,52 +126,54 @@ async def _red_baseline(run: Run, checks: Checks | None) -> dict[str, str]:
     }
 
 
-async def _research(run: Run, key: str, lead: Job, goal: str, checkout: Checkout | None) -> str:
-    return (await ask_agent(run, lead, f"{key}/research", f"{RESEARCH}\n\n{sections(request=goal)}", checkout)).text
-
-
-async def _assess(run: Run, key: str, goal: str, checkout: Checkout | None) -> str:
-    if "assessor" not in run.config.agents:
-        return ""
-    assessor = adviser(run, f"{key}/assessor", "assessor", "assessor", "List the hidden requirements")
-    return (await opinion(run, assessor, f"{ASSESS}\n\n{sections(request=goal)}", checkout)).text
-
-
-async def _review(
-    run: Run,
-    key: str,
-    number: int,
-    plan: Plan,
-    goal: str,
-    requirements: str,
-    checks: Checks | None,
-    checkout: Checkout | None,
-) -> list[str]:
+async def _review(run: Run, key: str, number: int, plan: Plan, known: str, checkout: Checkout | None) -> list[str]:
+    """A single task has no graph to get wrong, and its result is reviewed in any case."""
+    begun = run.state.tasks.get(run.state.task_ids.get(f"{key}/review-plan", ""))
+    first = not (begun and any(str(earlier) in begun.turns for earlier in range(number)))
+    if len(plan.tasks) == 1 and first and not (begun and str(number) in begun.turns):
+        return []
     critic = adviser(run, f"{key}/review-plan", "review-plan", "critic", "Review the plan")
-    facts = {
-        "request": goal,
-        "requirements": requirements,
-        "checks_that_run_besides": bullets([check.run for check in checks.all]) if checks else None,
-    }
-    prompt = f"{REVIEW}\n\n{sections(**({} if number else facts), plan=dump_plan(plan))}"
+    prompt = f"{REVIEW}\n\n{known if first else ''}\n\n{sections(plan=dump_plan(plan))}"
+    new = str(number) not in run.state.tasks[critic.task].turns
     try:
-        return await review_findings(run, critic, str(number), prompt, checkout)
-    except NothingSubmitted as error:  # not even a rejection ends the run here
+        findings = await review_findings(run, critic, str(number), prompt, checkout)
+    except NothingSubmitted as error:
         run.warn(f"The plan has no review: {error}")
         return []
+    if findings and new:
+        run.emit(ev.Notice(f"Critic's findings on the plan:\n{bullets(findings)}", task=critic.task))
+    return findings
 
 
-async def _ask_user(run: Run, key: str, plan: Plan) -> tuple[Plan, list[str]]:
+async def _ask_user(run: Run, key: str, plan: Plan, findings: list[str]) -> tuple[Plan, list[str]]:
     """The user approves, sends the plan back edited, or says in words what to change."""
-    question, body = "Build this plan?", dump_plan(plan)
+    objects = f"Critic still objects to the plan:\n{bullets(findings)}\n" if findings else ""
+    question, body = objects + ("Build it all the same?" if findings else "Build this plan?"), dump_plan(plan)
+
+    async def amend(text: str) -> None:
+        run.emit(ev.Amended(text))
+
     for number in itertools.count():
-        answer = await run.ask(f"{key}/{number}", None, question, ["approve"], "plan", body) or "approve"
-        if answer.strip().lower() in {"approve", "yes", "y", "ok"}:
+        answer = await run.ask(f"{key}/{number}", None, question, ["approve"], "plan", body)
+        if findings and not answer:
+            raise CrewError(f"{objects}Nothing was built. Reword the request, or run it without --no-input to decide.")
+        if (answer or "y").strip().lower() in {"approve", "yes", "y", "ok"}:
             break
+        assert answer
         if not any(line.startswith("tasks:") for line in answer.splitlines()):
+            await run.step(f"{key}/amended", partial(amend, answer))
             return plan, [f"The user asks: {answer}"]
         try:
-            return parse_plan(yaml.safe_load(answer), run.config), []
+            edited = parse_plan(yaml.safe_load(answer), run.config)
         except (Refused, yaml.YAMLError) as error:
             question, body = f"The edited plan cannot run. {error}", answer
+            continue
+        before, after = (dump_plan(each).splitlines() for each in (plan, edited))
+        if diff := [line for line in ndiff(before, after) if line[0] in "+-"]:
+            await run.step(f"{key}/amended", partial(amend, clip("\n".join(["They edited the plan:", *diff]), 6000)))
+        return edited, []
+    if findings:
+        await run.step(
+            f"{key}/amended", partial(amend, f"They overruled these findings on the plan:\n{bullets(findings)}")
+        )
     return plan, []

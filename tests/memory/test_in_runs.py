@@ -100,8 +100,7 @@ def test_what_fixed_a_review_is_learned(repo, crew, model):
         "@strategist": call("submit_plan", tasks=[{"id": "a", "prompt": "Do a."}], checks=["true"]),
         "@critic": lambda r: call("submit_review", approved="+Hi\n" not in r.last + "\n", findings=[finding]),
         "@sage": call("submit_review", approved=True),
-        "@cadet": [write("greet.txt", "Hi\n"), "Done."],
-        "@craftsman": [write("greet.txt", "Hi.\n"), "Added the stop."],
+        "@cadet": [write("greet.txt", "Hi\n"), "Done.", write("greet.txt", "Hi.\n"), "Added the stop."],
         "": "Fine.",
     }
     model(cast(script))

@@ -25,7 +25,7 @@ def write(path, content="written\n"):
 
 def task_of(request):
     """The id in the prompt that `plan_file` gave."""
-    return request.prompt.split(".", 1)[0].removeprefix("Do ")
+    return request.prompt.rpartition("<your_task>\n")[2].split(".", 1)[0].removeprefix("Do ")
 
 
 def writer(request):

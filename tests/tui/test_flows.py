@@ -134,7 +134,8 @@ async def test_a_plan_is_sent_back_edited_and_steered(repo, model):
         second.release()
         await user.press("escape")
         await user.sees("The report.", "Done and checked", "2 landed")
-    assert [request.prompt[:5] for request in server.requests if "mind the gap" in request.last] == ["Do b."]
+    told = [request for request in server.requests if "mind the gap" in request.last]
+    assert "Do b. As edited." in told[0].prompt and {"critic", "sage"} <= {request.agent for request in told}
     assert (repo / "a.txt").exists() and (repo / "b.txt").exists()
 
 

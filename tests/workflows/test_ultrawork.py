@@ -12,6 +12,11 @@ from tests.support.scratch import WIRES, commit, git, write_files
 APPROVE = call("submit_review", approved=True)
 PASSED = {"passed": True, "tests": None}
 TASK = {"id": "a", "prompt": "Do a."}
+TWO_TASKS = call("submit_plan", tasks=[TASK, {"id": "b", "prompt": "Do b."}])
+
+
+def told(server, agent):
+    return [request.last for request in server.requests if request.agent == agent]
 
 
 def crew_of(**parts):
@@ -65,30 +70,35 @@ def test_four_writers_at_once_survive_a_conflict_and_a_failing_check(crew, repo,
     assert git(repo, "diff", "--name-only", "HEAD", result.json["branch"]).split() == ["LOG", "c.py", "d.txt"]
 
 
-def test_findings_on_the_plan_go_to_strategist_and_those_on_the_result_become_tasks(crew, repo, model):
-    plan = call("submit_plan", tasks=[TASK])
+def test_findings_on_the_plan_go_to_strategist_and_those_on_the_result_to_their_authors(crew, repo, model):
     parts = {
-        "@strategist": [call("submit_plan", tasks=[TASK | {"depends_on": ["ghost"]}]), plan, plan],
+        "@strategist": [call("submit_plan", tasks=[TASK | {"depends_on": ["ghost"]}]), TWO_TASKS, TWO_TASKS],
         "@critic Review this plan": [reject("The plan misses the docs."), APPROVE],
-        "@critic Review the finished": [reject("There are no docs."), APPROVE],
-        "@sage": [reject("The helper is written twice.")],
-        "@craftsman no docs": [write("docs.txt"), "Documented."],
-        "@craftsman written twice": [write("helper.txt"), "Folded."],
+        "@critic Review the finished": [reject("a.txt has no docs.", "Nothing is logged."), APPROVE],
+        "@sage": [reject("b.txt is written twice."), APPROVE],
+        "@cadet Do a.": [writer, "Could not do weeks.", write("docs.txt"), "Documented."],
+        "@cadet Do b.": [writer, writer, "It is written once."],
+        "@craftsman logged": [write("log.txt"), "Logged."],
     }
     server = model(crew_of(**parts))
     result = crew("run", "ultrawork: add a")
     assert (result.code, result.out) == (0, "The report.\n"), result
-    first, invalid, revise = [request.last for request in server.requests if request.agent == "strategist"]
+    first, invalid, revise = told(server, "strategist")
     assert "The digest." in first and "A hidden requirement." in first
     assert "ghost" in invalid
     assert "The plan misses the docs." in revise
-    assert sorted(path.name for path in repo.glob("*.txt")) == ["a.txt", "docs.txt", "helper.txt"]
-    assert "not checked" in result.err
+    assert sorted(path.name for path in repo.glob("*.txt")) == ["a.txt", "b.txt", "docs.txt", "log.txt"]
+    *_, review, again = told(server, "critic")
+    assert "Could not do weeks." in review and "+++ b/a.txt" in review
+    assert "Documented." in again and "+++ b/docs.txt" in again and "+++ b/a.txt" not in again
+    assert "It is written once." in told(server, "sage")[-1]
+    assert "Documented." in told(server, "captain")[-1] and "+++ b/log.txt" in told(server, "captain")[-1]
+    assert all(text in result.err for text in ("not checked", "- b (cadet): Do b.", "- a.txt has no docs."))
 
 
 @pytest.mark.slow
 def test_a_result_that_critic_never_approves_fails_and_stays_on_its_branch(crew, repo, model):
-    parts = {"@critic Review the finished": lambda request: reject("Wrong."), "@craftsman": "I disagree."}
+    parts = {"@critic Review the finished": lambda request: reject("Wrong."), "@cadet": [writer, "I disagree."]}
     model(crew_of(**parts), limits={"review_rounds": 1})
     result = crew("run", "ultrawork: add a", "--json")
     assert (result.code, result.json["applied"]) == (1, False), result
@@ -130,6 +140,7 @@ def test_advisers_that_fail_or_talk_lose_no_work_and_only_a_verdict_delivers_it(
     parts = {
         "@assessor": Reply("No.", status=400),
         "@sage": Reply("No.", status=400),
+        "@strategist": [call("submit_plan", tasks=[TASK, {"id": "b", "prompt": "Do b."}], checks=["test -e a.txt"])],
         "@critic Review this plan": "An interesting plan.",
         "@critic Review the finished": lambda request: said[-1],
     }
@@ -172,8 +183,9 @@ def test_plan_writes_a_file_that_team_run_runs(crew, repo, model, tmp_path):
 @pytest.mark.slow
 def test_sage_reviews_a_run_that_is_resumed_after_a_failure(crew, model):
     cadet = {"does": Reply("No.", status=400)}
-    server = model(crew_of(**{"@cadet": lambda request: "Done." if request.results else cadet["does"]}))
+    parts = {"@cadet Do a.": lambda request: "Done." if request.results else cadet["does"], "@strategist": TWO_TASKS}
+    server = model(crew_of(**parts))
     assert crew("run", "ulw: add a", "--allow-shell").code == 1
     cadet["does"] = write("a.txt")
-    assert crew("resume", "--json").json["verified"]
+    assert crew("resume").code == 0
     assert sum(request.agent == "sage" for request in server.requests) == 1

@@ -54,6 +54,7 @@ def add(
         list[Path] | None, typer.Option(metavar="PATH", exists=True, help="A file that it concerns. Repeatable.")
     ] = None,
     user: User = False,
+    always: Annotated[bool, typer.Option("--always", help="Give it to every agent, whatever the request.")] = False,
     as_json: common.Json = False,
 ) -> None:
     """Remember a convention, a decision or a pitfall."""
@@ -62,7 +63,10 @@ def add(
     words = sys.stdin.buffer.read(1_000_000).decode("utf-8-sig", "replace") if text == ["-"] else " ".join(text)
     with _bank() as bank:
         memory, new = bank.add(
-            words, [os.path.abspath(path) for path in file or []], scope="user" if user else "project"
+            words,
+            [os.path.abspath(path) for path in file or []],
+            scope="user" if user else "project",
+            kind="preference" if always else "note",
         )
     if MASK in memory.text:
         common.tell("A secret in it was not stored.")

@@ -75,6 +75,8 @@ def closing(state: RunState) -> str:
             lines.append("  Checks   none. Add one with --check CMD, or for every run with `crew init`.")
     if result:
         lines += _check_lines(result)
+    lines += [f"  Required {display.requirement_line(each)}" for each in state.requirements if each["met"] is not None]
+    lines += [f"  Assumed  {headline(text, 300)}" for text in state.assumptions]
     lines += [f"  Warning  {warning}" for warning in state.warnings]
     lines += [f"  Asked    {asked.id}: {asked.text}" for asked in state.questions.values()]
     if steps := _next_steps(state):
@@ -107,6 +109,8 @@ def markdown(state: RunState) -> str:
         parts.append(_bullets("Checks", [*checks, *map(_text, result.evidence)]))
         parts.append(_bullets("No check can fail for", [_code(file) for file in result.unchecked]))
         parts.append(_bullets("Files", [_code(file) for file in result.files]))
+    parts.append(_bullets("Requirements", [_prose(display.requirement_line(each)) for each in state.requirements]))
+    parts.append(_bullets("Assumptions", [_prose(headline(text, 600)) for text in state.assumptions]))
     parts.append(_bullets("Warnings", [_prose(headline(warning, 600)) for warning in state.warnings]))
     if state.tasks:
         rows = [[name.capitalize() for name in TASK_HEADER], ["---"] * len(TASK_HEADER)]

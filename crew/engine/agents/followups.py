@@ -51,6 +51,13 @@ async def close_to_notes(run: Run) -> None:
         await asyncio.sleep(POLL_SECONDS / 5)
 
 
+def notes_so_far(run: Run, task: str, turn: str) -> str | None:
+    """What the user has sent the lead since its last turn. It goes on taking notes."""
+    if not _LATE_NOTES.get(run, turn):
+        _save_notes(run, task, _LATE_NOTES, turn)
+    return _LATE_NOTES.get(run, turn)
+
+
 async def late_notes(run: Run, task: str, turn: str) -> str | None:
     """What the user sent the lead since its last turn. If nothing, it takes no more."""
     if not _LATE_NOTES.get(run, turn):

@@ -14,7 +14,7 @@ from crew.journal.state import TaskState
 from crew.journal.usage import context_used
 from crew.memory import lessons
 from crew.memory.bank import MemoryBank
-from crew.memory.injection import inject
+from crew.memory.injection import inject, preferences
 from crew.memory.privacy import Scrubber
 from crew.text import headline
 from crew.workspace.secrets import is_secret
@@ -41,7 +41,7 @@ def with_memories(run: Run, job: Job) -> Job:
             known = "\n".join(row.text for row in rows if row.role == "user")
             text, memories = inject(bank, job.prompt, context_used(run.journal, job.session) if rows else 0, known)
             bank.give(f"{run.id}/{job.task}", memories)
-            if text:
+            if text := "\n\n".join(filter(None, [preferences(bank, known), text])):
                 return replace(job, prompt=f"{job.prompt}\n\n{text}")
     return job
 
@@ -112,8 +112,9 @@ def _fixed_failures(
     run: Run, task: TaskState, turns: list[tuple[ev.Prompted, list[str]]], scrub: Scrubber, approved: bool
 ) -> Iterator[tuple[str, list[str]]]:
     """What the task put right, each with the edits of its last try at it."""
-    if task.prompt.startswith(FIX_FINDING) and approved:
-        finding = headline(scrub(task.prompt.removeprefix(FIX_FINDING)), 240)
+    # A finding that its author disputed, or that the user may have overruled, is no lesson.
+    if task.prompt.startswith(FIX_FINDING) and approved and task.files and not run.state.amendments:
+        finding = headline(scrub(task.prompt.removeprefix(f"{FIX_FINDING}- ").rpartition("\n\n")[0]), 240)
         yield f"A review found: {finding}", [diff for _, diffs in turns for diff in diffs]
     last = {check.command: (check, p.at, diffs) for p, diffs in turns for check in _failures(run, p.text, p.at)}
     for check, asked, diffs in last.values():

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from crew.config.definitions.agents import Agent
+from crew.engine.agents import brief
 from crew.engine.agents.background import BackgroundJobs
 from crew.engine.agents.followups import follow_up
 from crew.engine.agents.permissions import agent_shell
@@ -13,7 +14,6 @@ from crew.engine.agents.prompt import system_prompt, with_attachments
 from crew.engine.agents.tools.caller import Caller, CallerContext
 from crew.engine.jobs import AttemptResult, Job
 from crew.engine.run import Run
-from crew.engine.verify.baseline import unheard_old_failures
 from crew.journal import events as ev
 from crew.journal.conversations import Conversation
 from crew.runners.base import Route, Turn
@@ -69,8 +69,8 @@ async def _run_agent(run: Run, job: Job, checkout: Checkout, background: Backgro
     def notes() -> list[str]:
         taken = run.take_notes(job.task)
         # This is not worth a request of its own, so it never follows the agent's last reply.
-        if run.state.old_failures and conversation.last_role() != "assistant":
-            taken += filter(None, [unheard_old_failures(run, job.session)])
+        if brief.has_news(run, job.session) and conversation.last_role() != "assistant":
+            taken += brief.unheard(run, job.session, taken)
         return taken
 
     async with AsyncExitStack() as cleanup:

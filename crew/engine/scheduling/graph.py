@@ -1,11 +1,12 @@
 """Runs a graph of tasks, giving each the results of those that it depends on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from crew.config.definitions.graph import dependencies_first
 from crew.config.definitions.plans import Task
+from crew.engine.agents import brief as views
 from crew.engine.agents.delegation import has_shell
 from crew.engine.jobs import Job
 from crew.engine.run import Run
@@ -17,14 +18,20 @@ from crew.text import clip, sections
 from crew.workspace.checkout import Checkout
 
 RESULT_LIMIT = 20_000
+ONE_PART = "Do your task, and of the requirements only those that fall within it. Other agents have the rest."
 
 
 def may_write(run: Run, task: Task, parent: Job | None = None) -> bool:
     return run.config.agent(task.agent).writes and task.writes is not False and (not parent or parent.grants_writes)
 
 
-def add_jobs(run: Run, key: str, tasks: Sequence[Task], parent: Job | None = None) -> dict[str, Job]:
-    """Put the tasks in the journal. The jobs are by the plan's own ids, which may be taken in the run."""
+def add_jobs(
+    run: Run, key: str, tasks: Sequence[Task], parent: Job | None = None, sessions: Mapping[str, str] = {}
+) -> dict[str, Job]:
+    """Put the tasks in the journal. The jobs are by the plan's own ids, which may be taken in the run.
+
+    `sessions` has the conversation of each task that continues one.
+    """
     jobs: dict[str, Job] = {}
     for task in dependencies_first(tasks):
         agent, writes = run.config.agent(task.agent).name, may_write(run, task, parent)
@@ -37,6 +44,7 @@ def add_jobs(run: Run, key: str, tasks: Sequence[Task], parent: Job | None = Non
             writes=writes,
             depends_on=needs,
             parent=parent.task if parent else None,
+            session=sessions.get(task.id),
         )
         jobs[task.id] = Job(
             added.id,
@@ -53,10 +61,10 @@ def add_jobs(run: Run, key: str, tasks: Sequence[Task], parent: Job | None = Non
     return jobs
 
 
-def _brief(run: Run, task: Task, job: Job, goal: str) -> str:
+def task_prompt(run: Run, task: Task, job: Job, goal: str = "", brief: ev.Briefed | None = None) -> str:
     earlier = [run.state.tasks[need] for need in run.state.tasks[job.task].depends_on]
     results = [
-        f"## {need.id}\n{clip(need.result or '', RESULT_LIMIT)}"
+        f"## {need.id}\n{clip(need.result or need.error or '', RESULT_LIMIT)}"
         + (f"\nChanged, and already in your files: {', '.join(need.files[:50])}" if need.files else "")
         for need in earlier
     ]
@@ -64,9 +72,11 @@ def _brief(run: Run, task: Task, job: Job, goal: str) -> str:
         files_you_are_expected_to_change="\n".join(task.files),
         command_that_must_pass=task.verify,
         results_of_earlier_tasks="\n\n".join(results),
-        request_that_your_task_is_one_part_of=goal,
     )
-    return f"{job.prompt}\n\n{facts}".strip()
+    if not brief:
+        return "\n\n".join(filter(None, [job.prompt, facts, sections(request_that_your_task_is_one_part_of=goal)]))
+    own = sections(research=views.research(brief, task), your_task=job.prompt)
+    return "\n\n".join(filter(None, [views.shared(run, brief, goal), own, facts, ONE_PART]))
 
 
 async def run_graph(
@@ -74,13 +84,13 @@ async def run_graph(
     tasks: Sequence[Task],
     jobs: dict[str, Job],
     place: Target | Checkout,
-    goal: str = "",
+    prompt_for: Callable[[Task, Job], str],
     attempt: RunAttempt | None = None,
 ) -> None:
     """Work on a target, or for tasks that only read, in a checkout. Raises if any fails, once the rest are through."""
 
     async def work(task: Task, priority: int) -> bool:
-        job = replace(jobs[task.id], prompt=_brief(run, task, jobs[task.id], goal))
+        job = replace(jobs[task.id], prompt=prompt_for(task, jobs[task.id]))
         if isinstance(place, Checkout):
             return not (await consult(run, job, place)).error
         return await perform(

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 RESUMING = 1 << 30
+URGENT = RESUMING + 1
+"""For the lead, whose answer to the user waits for no slot."""
 
 
 class Limiter:
@@ -57,7 +59,7 @@ class Limiter:
         self._grant()
 
     def _grant(self) -> None:
-        while self._waiting and len(self._holders) < self._count:
+        while self._waiting and (len(self._holders) < self._count or self._waiting[0][0] == -URGENT):
             *_, task, turn = heapq.heappop(self._waiting)
             if not turn.done():
                 self._holders.add(task)

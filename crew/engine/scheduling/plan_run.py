@@ -1,9 +1,11 @@
 """A plan's work from the snapshot of its caller's tree to the checked result in that tree."""
 
 import itertools
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from crew.config.definitions.plans import Plan, Task
 from crew.config.settings import Check
@@ -11,7 +13,7 @@ from crew.engine.delivery.deliver import deliver, keep_on_branch
 from crew.engine.delivery.merge_queue import MergeQueue
 from crew.engine.jobs import Job
 from crew.engine.run import Run
-from crew.engine.scheduling.graph import add_jobs, may_write, results, run_graph
+from crew.engine.scheduling.graph import add_jobs, may_write, results, run_graph, task_prompt
 from crew.engine.scheduling.tasks import RunAttempt
 from crew.engine.verify.accept import Candidate, Reviewer, accept, raise_unless_accepted
 from crew.engine.verify.checks import Checks, configured, warn_of_left_out
@@ -33,7 +35,8 @@ class PlanRun:
     queue: MergeQueue
     parent: Job | None = None
     attempt: RunAttempt | None = None
-    verifies: dict[str, Check] = field(default_factory=dict)
+    verifies: dict[str, str] = field(default_factory=dict)
+    """By task."""
     writers: list[Job] = field(default_factory=list)
 
     @property
@@ -45,40 +48,48 @@ class PlanRun:
         self.candidate.tip = self.queue.head
         return self.candidate
 
-    async def work(self, group: str, tasks: Sequence[Task]) -> str:
+    async def work(self, group: str, tasks: Sequence[Task], sessions: Mapping[str, str] = {}) -> str:
         """Run tasks on the tip. `group` names them among the plan's others."""
-        jobs = add_jobs(self.run, f"{self.candidate.key}/{group}", tasks, self.parent)
+        jobs = add_jobs(self.run, f"{self.candidate.key}/{group}", tasks, self.parent, sessions)
         return await self.work_on(tasks, jobs)
 
-    async def work_on(self, tasks: Sequence[Task], jobs: dict[str, Job]) -> str:
-        self.verifies |= {task.verify: Check(run=task.verify, when="final") for task in tasks if task.verify}
-        self.writers += [job for job in jobs.values() if job.writes]
+    def enlist(self, tasks: Sequence[Task], jobs: dict[str, Job]) -> None:
+        self.verifies |= {jobs[task.id].task: task.verify for task in tasks if task.verify}
+        enlisted = {job.task for job in self.writers}
+        self.writers += [job for job in jobs.values() if job.writes and job.task not in enlisted]
         self.candidate.prompts = [job.prompt for job in self.writers]
+
+    async def work_on(self, tasks: Sequence[Task], jobs: dict[str, Job]) -> str:
+        self.enlist(tasks, jobs)
         await self.checks.stop_if_red()
-        await run_graph(self.run, tasks, jobs, self.queue, self.candidate.goal, self.attempt)
+        await run_graph(self.run, tasks, jobs, self.queue, self._prompt, self.attempt)
         return results(self.run, tasks, jobs)
 
-    async def fix(self, group: str, name: str, prompts: Sequence[str]) -> None:
-        """Run one task for each prompt."""
+    def _prompt(self, task: Task, job: Job) -> str:
+        brief = self.run.state.briefs.get(self.candidate.key)
+        if brief and any(other.session == job.session and other.task != job.task for other in self.writers):
+            return job.prompt  # Its conversation has the brief.
+        return task_prompt(self.run, task, job, self.candidate.goal, brief)
+
+    @property
+    def fixer(self) -> dict[str, Any]:
+        """The agent and model for a fault that is no one task's."""
         agent = "craftsman" if "craftsman" in self.run.config.agents else self.writers[0].agent
         # Where no agent of that name has a model, the one that did the work has.
-        model = [] if self.run.settings.model or not self.writers else self.writers[0].model
-        names = [name] if len(prompts) == 1 else [f"{name}-{number + 1}" for number in range(len(prompts))]
-        await self.work(
-            group, [Task(id=n, agent=agent, prompt=p, model=model) for n, p in zip(names, prompts, strict=True)]
-        )
+        return {"agent": agent, "model": [] if self.run.settings.model or not self.writers else self.writers[0].model}
 
     async def fix_until_checked(self, group: str = "", reviewer: Reviewer | None = None) -> ev.Verdict:
         """The verdict on the tip, once fix tasks have made its checks pass. Raises if they cannot."""
         run = self.run
-        self.checks.add(self.verifies.values(), goals=True, baseline=False)
+        verifies = (command for task, command in self.verifies.items() if not run.state.tasks[task].dropped)
+        self.checks.add((Check(run=command, when="final") for command in verifies), goals=True, baseline=False)
         for number in itertools.count():
             turn = f"{group}/fix/{run.state.failures}.{number}"
             if not (verdict := await accept(run, self.latest(), turn, reviewer)).problem:
                 break
             if number == run.settings.max_attempts or not self.writers:
                 raise_unless_accepted(verdict)
-            await self.fix(turn, "fix-checks", [FIX_CHECKS + verdict.problem])
+            await self.work(turn, [Task(id="fix-checks", prompt=FIX_CHECKS + verdict.problem, **self.fixer)])
         return verdict
 
     async def finish(self) -> None:
@@ -127,7 +138,7 @@ async def run_plan(run: Run, key: str, plan: Plan, checkout: Checkout | None = N
     jobs = add_jobs(run, key, plan.tasks, parent)
     checked = plan.checks or any(task.verify for task in plan.tasks) or (run.request.checks and not parent)
     if not checked and not any(may_write(run, task, parent) for task in plan.tasks):
-        await run_graph(run, plan.tasks, jobs, checkout or run.checkout)
+        await run_graph(run, plan.tasks, jobs, checkout or run.checkout, partial(task_prompt, run))
         return results(run, plan.tasks, jobs)
     started = await start_plan(run, key, plan.plan_id or plan.tasks[0].prompt, "", checkout, parent)
     async with kept_on_failure(started):

@@ -12,6 +12,7 @@ from crew.engine.agents.memory_hooks import with_memories
 from crew.engine.concurrency import cancel
 from crew.engine.jobs import Attempt, AttemptResult, Job, MergeRejection
 from crew.engine.run import Run
+from crew.engine.scheduling.limiter import URGENT
 from crew.errors import Stop
 from crew.journal import events as ev
 from crew.text import bullets
@@ -60,7 +61,7 @@ async def consult(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
         return AttemptResult.of(ended)
 
     async def turn() -> AttemptResult:
-        async with run.limiter.hold(job.task):
+        async with run.limiter.hold(job.task, URGENT if job.lead else 0):
             _begin(run, job, task.attempts or 1)
             return await run.executor.turn(with_memories(run, job), checkout)
 
@@ -73,9 +74,12 @@ async def consult(run: Run, job: Job, checkout: Checkout) -> AttemptResult:
 
 async def perform(run: Run, job: Job, target: Target, goal: Goal) -> bool:
     """Take a task through its attempts until its change has landed or it has failed."""
-    if run.state.tasks[job.task].status == "done":
+    if (task := run.state.tasks[job.task]).status == "done":
         return True
-    work = await _cancellable(run, job, partial(_attempts, run, job, target, goal))
+    work = AttemptResult() if task.dropped else await _cancellable(run, job, partial(_attempts, run, job, target, goal))
+    if task.dropped:
+        run.emit(ev.TaskEnded(job.task, "skipped", error="Dropped from the plan, at the user's word."))
+        return True
     _end(run, job, work)
     if job.writes and not work.error:
         await run.executor.release(job.task)

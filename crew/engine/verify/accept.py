@@ -49,7 +49,7 @@ class Candidate:
     """The latest, which may be of an earlier tip."""
 
 
-Reviewer = Callable[[str, Checkout], Awaitable[tuple[list[str], list[str]]]]
+Reviewer = Callable[[dict[str, str], Checkout], Awaitable[tuple[list[str], list[str]]]]
 """Gets the facts of a result that passes its checks, and a folder that holds it. Returns findings and advice."""
 
 
@@ -159,15 +159,15 @@ async def _review(
         return [], []
     if not reviewer and "critic" not in run.config.agents:
         return [UNAPPROVED, *weakened.questions, "Critic is disabled."], []
-    facts = sections(
-        request=candidate.goal or clip("\n\n".join(candidate.prompts), 20_000),
-        checks=summary(replace(verdict, evidence=verdict.evidence[len(weakened.questions) :])),
-        weakened_tests="\n\n".join(weakened.details),
-        diff=await shown_diff(run.repo, candidate.base, candidate.tip),
-    )
+    facts = {
+        "request": candidate.goal or clip("\n\n".join(candidate.prompts), 20_000),
+        "checks": summary(replace(verdict, evidence=verdict.evidence[len(weakened.questions) :])),
+        "weakened_tests": "\n\n".join(weakened.details),
+        "diff": await shown_diff(run.repo, candidate.base, candidate.tip),
+    }
     async with run.pool.reading(candidate.tip) as checkout:
         if reviewer:
             return await reviewer(facts, checkout)
         critic = adviser(run, f"{candidate.key}/tests", "review-tests", "critic", "Review the weakened tests")
-        findings = await review_findings(run, critic, verdict.tree, f"{REVIEW_TESTS}\n\n{facts}", checkout)
+        findings = await review_findings(run, critic, verdict.tree, f"{REVIEW_TESTS}\n\n{sections(**facts)}", checkout)
     return [UNAPPROVED, *weakened.questions, *findings] if findings else [], []

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from crew import paths
@@ -71,6 +70,8 @@ async def baseline_policy(run: Run) -> str:
     answer = None
     if run.state.old_failures and (run.attended or run.has_answer("baseline")):
         names = [name for command, tests in run.state.old_failures.items() for name in tests or [f"`{command}`"]]
-        with suppress(Stop):  # they have left
+        try:
             answer = await run.ask("baseline", None, ASK_BASELINE.format(listed(names)), ["fix", "accept"])
+        except Stop:  # they have left
+            run.withdraw_question("baseline")
     return "accept" if (answer or "").strip().lower().startswith("accept") else "fix"

@@ -38,11 +38,21 @@ def read_review(work: AttemptResult) -> dict[str, Any] | None:
     return None
 
 
-async def review_findings(run: Run, job: Job, turn: str, prompt: str, checkout: Checkout | None = None) -> list[str]:
-    """Why the reviewer does not approve. Empty if it does."""
+async def get_review(run: Run, job: Job, turn: str, prompt: str, checkout: Checkout | None = None) -> dict[str, Any]:
+    """From a model of another vendor than the writers', if there is one."""
     job = replace(job, avoid=sorted({task.model for task in run.state.tasks.values() if task.writes and task.model}))
-    review = await submission(run, job, turn, prompt, "submit_review", checkout, read=read_review, otherwise=IN_WORDS)
+    return dict(
+        await submission(run, job, turn, prompt, "submit_review", checkout, read=read_review, otherwise=IN_WORDS)
+    )
+
+
+def findings_of(review: dict[str, Any]) -> list[str]:
+    """Why the reviewer does not approve. Empty if it does."""
     return [] if review["approved"] else review["findings"] or ["It was not approved, and no reason was given."]
+
+
+async def review_findings(run: Run, job: Job, turn: str, prompt: str, checkout: Checkout | None = None) -> list[str]:
+    return findings_of(await get_review(run, job, turn, prompt, checkout))
 
 
 async def shown_diff(repo: Repo, base: str, tip: str) -> str:

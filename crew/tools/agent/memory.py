@@ -5,6 +5,7 @@ from crew.memory.bank import MemoryBank
 from crew.memory.injection import line
 from crew.memory.privacy import Scrubber
 from crew.memory.ranking import is_credible
+from crew.memory.store import Kind
 from crew.tools.core.base import tool
 from crew.tools.core.context import Context
 
@@ -20,12 +21,14 @@ def scrubber(context: Context) -> Scrubber:
 
 
 @tool("none", group="memory")
-async def remember(context: Context, text: str, files: list[str] | None = None) -> str:
+async def remember(context: Context, text: str, files: list[str] | None = None, preference: bool = False) -> str:
     """Save for later runs one convention, decision or pitfall that cost effort to learn, as a sentence that stands
-    alone. Not progress, nor what the code plainly shows."""
+    alone. Not progress, nor what the code plainly shows. A `preference` is one that the user stated for all future
+    work: every later agent is given it."""
     with _bank(context) as bank:
         source = f"{context.agent.name}, run {context.run}"
-        memory, new = bank.add(text, files or [], source=source, scrub=scrubber(context))
+        kind: Kind = "preference" if preference and context.lead else "note"  # Only the lead hears the user first hand.
+        memory, new = bank.add(text, files or [], kind=kind, source=source, scrub=scrubber(context))
     return f"{'Saved as' if new else 'Known already as'} [{memory.id}] {memory.text}"
 
 

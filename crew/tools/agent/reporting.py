@@ -19,7 +19,8 @@ _TASK = {
     "type": "object",
     "properties": {
         "id": _TEXT,
-        "prompt": _TEXT | {"description": "Complete: the agent sees only this and its dependencies' results"},
+        "prompt": _TEXT
+        | {"description": "Complete: the agent sees this, the request, its requirements and its dependencies' results"},
         "agent": _TEXT | {"description": "Default: cadet"},
         "depends_on": _TEXTS,
         "category": _TEXT,
@@ -30,6 +31,12 @@ _TASK = {
     "required": ["id", "prompt"],
 }
 _STATUSES = {"todo": "pending", "inprogress": "doing", "completed": "done", "complete": "done"}
+
+
+class Proof(BaseModel):
+    number: int
+    met: bool
+    proof: str = ""
 
 
 class TodoItem(BaseModel):
@@ -75,9 +82,16 @@ async def submit_plan(
 
 
 @tool("none", alone=True)
-async def submit_review(context: Context, approved: bool, findings: list[Finding] | None = None) -> Result:
-    """Hand in your verdict, which ends your turn. Each finding says what is wrong, where, and what would fix it."""
+async def submit_review(
+    context: Context, approved: bool, findings: list[Finding] | None = None, requirements: list[Proof] | None = None
+) -> Result:
+    """Hand in your verdict, which ends your turn. Each finding says what is wrong, where, and what would fix it.
+    `requirements` is for a finished result that has numbered ones."""
     findings = [mask(finding.strip()) for finding in findings or [] if finding.strip()]
     if not approved and not findings:
         raise ToolError("A rejection needs at least one finding, so that somebody can act on it.")
-    return Result("The review is in.", submitted={"approved": approved, "findings": findings})
+    if approved and not all(each.met for each in requirements or []):
+        raise ToolError("You cannot approve with a requirement that is not met. Reject, with a finding for each.")
+    review = {"approved": approved, "findings": findings}
+    proofs = [[each.number, each.met, mask(each.proof)] for each in requirements or []]
+    return Result("The review is in.", submitted=review | ({"requirements": proofs} if proofs else {}))

@@ -68,7 +68,7 @@ class Memories(Page):
         trust = palette.good if memory.utility > 0.9 else palette.muted if is_credible(memory) else palette.bad
         return Text.assemble(
             (f"{memory.id:<6} ", palette.muted),
-            (f"{'stale' if hit.stale else memory.kind:<6}", style),
+            (f"{'stale' if hit.stale else memory.kind[:4]:<6}", style),
             (f"{memory.utility:.2f}  ", trust),
             one_line(memory.text),
         )

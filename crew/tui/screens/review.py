@@ -103,6 +103,12 @@ def _summary(state: RunState) -> Log:
         log.add(rule("what the tests prove"), *(note(line, joined=True) for line in result.evidence))
     if result and result.unchecked and result.checks:
         log.add(rule("no check can fail for"), *(note(file, "stopped", joined=True) for file in result.unchecked))
+    if state.requirements:
+        marks = {True: "done", False: "failed", None: ""}
+        log.add(rule("requirements"))
+        log.add(*(note(display.requirement_line(each), marks[each["met"]], joined=True) for each in state.requirements))
+    if state.assumptions:
+        log.add(rule("assumed"), *(note(text, joined=True) for text in state.assumptions))
     if state.warnings:
         log.add(rule("warnings"), *(note(line, "stopped", joined=True) for line in state.warnings))
     return log.add(rule("report")).say(state.answer) if state.answer else log

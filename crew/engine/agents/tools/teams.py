@@ -9,6 +9,7 @@ from crew.config.definitions import teams
 from crew.config.definitions.plans import Plan, parse_plan
 from crew.engine.agents.delegation import admit, has_shell, report
 from crew.engine.agents.tools.caller import CallerContext
+from crew.engine.agents.tools.planning import Tasks
 from crew.engine.jobs import Job
 from crew.engine.run import Run
 from crew.engine.scheduling.plan_run import run_plan
@@ -18,10 +19,8 @@ from crew.journal import events as ev
 from crew.journal import teams as journalled
 from crew.runners.routing.router import chain
 from crew.text import headline
-from crew.tools.agent.reporting import submit_plan
 from crew.tools.core.base import Result, ToolError, tool
 
-Tasks = list[Annotated[Any, WithJsonSchema(submit_plan.schema["properties"]["tasks"]["items"])]]
 Commands = list[Annotated[Any, WithJsonSchema({"type": "string"})]]
 
 

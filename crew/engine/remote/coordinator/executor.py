@@ -20,6 +20,7 @@ from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from crew.config.settings import Check
+from crew.engine.agents import brief
 from crew.engine.agents.prompt import with_attachments
 from crew.engine.concurrency import cancel, together
 from crew.engine.executor import LocalExecutor
@@ -30,7 +31,6 @@ from crew.engine.remote.coordinator.event_ingest import EventIngest
 from crew.engine.remote.temporal import Cluster, JobRef, JobWorkflow, Kind
 from crew.engine.run import Run
 from crew.engine.run_log import Memo
-from crew.engine.verify.baseline import unheard_old_failures
 from crew.errors import CrewError, Stop
 from crew.journal import events as ev
 from crew.journal.database import transaction
@@ -66,8 +66,8 @@ class RemoteExecutor:
         job = attempt.job
         if job.lead or job.media:  # The lead acts as the user, and media are files of this machine.
             return await self._local.attempt(attempt)
-        parts = with_attachments(self._run, job), unheard_old_failures(self._run, job.session)
-        work = {"attempt": asdict(replace(attempt, job=replace(job, prompt=mask("\n\n".join(filter(None, parts))))))}
+        parts = with_attachments(self._run, job), *brief.unheard(self._run, job.session, [job.prompt])
+        work = {"attempt": asdict(replace(attempt, job=replace(job, prompt=mask("\n\n".join(parts)))))}
         commits = [attempt.base, *filter(None, [attempt.tree])]
         ending = await self._dispatch("attempt", job.task, job.turn, work, commits, job.task)
         return AttemptResult(error=ending["error"]) if "error" in ending else AttemptResult(**ending["done"])
