@@ -8,10 +8,13 @@ from crew.engine.agents.ask import adviser
 from crew.engine.concurrency import cancel
 from crew.engine.jobs import CheckResult
 from crew.engine.run import Run
+from crew.engine.verify.change import Change
 from crew.engine.verify.checks import Checks
 from crew.engine.verify.comparison import Failures
-from crew.engine.verify.experiments import Experiments, Findings
+from crew.engine.verify.proof import proof_of
 from crew.engine.verify.review import review_findings, shown_diff
+from crew.engine.verify.unchecked import unchecked_files
+from crew.engine.verify.weakened import Findings, weakened_tests
 from crew.errors import CrewError
 from crew.journal.display import test_counts
 from crew.journal.events import Landed, Verdict
@@ -115,11 +118,11 @@ async def _examine(
     run: Run, candidate: Candidate, verdict: Verdict, results: list[CheckResult], reviewer: Reviewer | None
 ) -> Verdict:
     """Only the experiment whose findings Critic needs comes before the review. The others run beside both."""
-    experiments = await Experiments.prepare(run, candidate.checks, candidate.base, candidate.tip, results)
+    change = await Change.of(run, candidate.checks, candidate.base, candidate.tip, results)
     empty = [f"`{result.command}` ran no test, so it proves nothing." for result in results if result.ran_no_test]
-    proof, unchecked = asyncio.ensure_future(experiments.proof()), asyncio.ensure_future(experiments.unchecked())
+    proof, unchecked = asyncio.ensure_future(proof_of(change)), asyncio.ensure_future(unchecked_files(change))
     try:
-        weakened = await experiments.weakened()
+        weakened = await weakened_tests(change)
         verdict = candidate.verdict = replace(verdict, evidence=[*weakened.questions, *empty])
         findings, advice = await _review(run, candidate, verdict, weakened, reviewer)
         evidence = [*verdict.evidence, *await proof]

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crew.engine.jobs import CheckResult
+from crew.engine.verify.files import is_test
 from crew.engine.verify.reports.cases import TestCase, failure_list
 from crew.journal.events import TestCounts
 
@@ -50,11 +51,15 @@ class Failures:
 
 def compare(base: CheckResult | None, tip: CheckResult, changed: Collection[str]) -> Failures:
     """`changed` are the paths in which the two trees differ."""
+    changed = set(changed)
     failed_before = {test.id for test in base.failed} if base else set()
     moved = {test.name for test in base.failed if test.file in changed} if base else set()
     moved -= {test.name for test in tip.tests or () if test.id in failed_before}
-    old = [test for test in tip.failed if test.id in failed_before or (test.name in moved and test.file in changed)]
-    new = [test for test in tip.failed if test not in old] if len(old) < len(tip.failed) else []
+    old, new = list[TestCase](), list[TestCase]()
+    for test in tip.failed:
+        (old if test.id in failed_before or (test.name in moved and test.file in changed) else new).append(test)
+    if old and base and not base.passed:  # They failed the check there, whatever its exit code now says.
+        tip = replace(tip, passed=False)
     if new or tip.passed or not base or base.passed:
         return Failures(tip, new, old, bool(new) or not tip.passed)
     if tip.failed:
@@ -76,15 +81,28 @@ class Inventory:
 
     skipped: list[TestCase]
     missing: list[TestCase]
+    moved: list[TestCase]
+    """Missing, but a new test elsewhere has their name."""
     renamed: list[TestCase]
-    """Missing, but with a new test in their file that may be the same. Only their source can tell."""
+    """Missing from a file that changed, with a new test that may be the same."""
     added: list[TestCase]
 
 
 def inventory(base: Sequence[TestCase], tip: Sequence[TestCase], changed: Collection[str]) -> Inventory:
-    now, before = {test.id: test for test in tip}, {test.id for test in base}
-    # A file that did not load is a failure in place of its tests, and goes when it is fixed.
-    ran = [test for test in base if test.status != "skipped" and not test.whole_file]
+    now, before, changed = {test.id: test for test in tip}, {test.id for test in base}, set(changed)
+    loaded = {test.file for test in tip}
+    # Cargo gives a unit test the file of its crate's root.
+    rust = any(path.endswith(".rs") for path in changed)
+
+    def touched(test: TestCase) -> bool:
+        return not test.file or test.file in changed or (rust and test.file.endswith(".rs") and not is_test(test.file))
+
+    def mended(test: TestCase) -> bool:
+        """What did not load was a failure in place of its tests, and goes when it is fixed."""
+        holds_tests = is_test(test.file) and not test.file.endswith("conftest.py")
+        return test.whole_file and test.status == "failed" and (test.file in loaded or touched(test) or not holds_tests)
+
+    ran = [test for test in base if test.status != "skipped" and not mended(test)]
     skipped = [test for test in ran if test.id in now and now[test.id].status == "skipped"]
     missing = [test for test in ran if test.id not in now]
     added = [test for test in tip if test.id not in before and test.status != "skipped"]
@@ -96,14 +114,21 @@ def inventory(base: Sequence[TestCase], tip: Sequence[TestCase], changed: Collec
         _take(added, key, counts.copy())
         return _take(missing, key, counts)
 
-    def touched(test: TestCase) -> bool:
-        return not test.file or test.file in changed
-
-    pair(lambda test: test.name if touched(test) else None)
+    moved = pair(lambda test: test.name if touched(test) else None)
+    moved += pair(lambda test: test.name.rpartition("::")[2] if touched(test) and test.file.endswith(".rs") else None)
     # Cases that come from data or from the code under test change their names while their file stays.
-    pair(lambda test: None if touched(test) else (test.file, re.split(r"[\[(/]", test.name)[0]))
-    renamed = pair(lambda test: test.file if touched(test) else None) + pair(lambda test: touched(test) or None)
-    return Inventory(skipped, missing, renamed, added)
+    pair(lambda test: None if touched(test) else function_of(test))
+    renamed = (
+        pair(function_of)
+        + pair(lambda test: test.file if touched(test) else None)
+        + pair(lambda test: touched(test) or None)
+    )
+    return Inventory(skipped, missing, moved, renamed, added)
+
+
+def function_of(test: TestCase) -> tuple[str, str]:
+    """What the cases of one parametrized test share: its file, and its name without the parameters."""
+    return test.file, re.split(r"[\[(/]", test.name)[0]
 
 
 def _take(tests: list[TestCase], key: Callable[[TestCase], object], counts: Counter[object]) -> list[TestCase]:

@@ -1,16 +1,12 @@
 """Which files of a change are tests, which say what a check runs, and which are source."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
-
-Texts = Mapping[str, tuple[str, str]]
-"""Each file's text before and after."""
 
 _TEST_FILE = re.compile(
     r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|specs?|testdata)/|(^|/)(test_[^/]*|tests?\.(py|rs|[jt]s))$"
-    r"|[._-](test|spec)s?\.\w+$|[a-z](Tests?|Spec)\.(java|kt|cs|swift|php|scala)$"
+    r"|[._-](test|spec)s?\.\w+$|\.(snap|ambr|golden)$|[a-z](Tests?|Spec)\.(java|kt|cs|swift|php|scala)$"
     r"|(^|/)(conftest\.py|sitecustomize\.py|\.?pytest\.(ini|toml)|\.mocharc\.\w+|phpunit\.xml|\.rspec"
     r"|(jest|vitest|playwright|karma)\.(conf|config|setup)\.\w+)$"
 )
@@ -46,12 +42,7 @@ _LANGUAGES = {
 }
 """The suffixes of each language's source, and the files that mark a package of it."""
 _BY_SUFFIX = {f".{suffix}": language for language in _LANGUAGES for suffix in language.split()}
-_ASSERTION = re.compile(
-    r"\s*(>>> |(?!#|//|/?\*|import |from |use ).*?(\b|_)(assert|expect|should|raises|must_"
-    r"|t\.(Error|Fatal)|require\.))",
-    re.I,
-)
-_RUST_TESTS = re.compile(r"(?ms)^#\[cfg\(test\)\]\n(?:#[^\n]*\n)*(?:pub )?mod \w+ \{.*?^\}")
+_MANIFESTS = {"CMakeLists.txt", "go.sum", *(name for names in _LANGUAGES.values() for name in names.split())}
 
 
 def is_test(path: str) -> bool:
@@ -60,7 +51,18 @@ def is_test(path: str) -> bool:
 
 
 def is_source(path: str) -> bool:
-    return PurePosixPath(path).suffix.lower() in _BY_SUFFIX and not is_test(path) and not _BUILD_FILE.search(path)
+    return is_code(path) and not is_test(path) and not _BUILD_FILE.search(path)
+
+
+def is_data(path: str) -> bool:
+    """Neither code nor a file that says how code is built: so perhaps what a test expects."""
+    name = PurePosixPath(path).name
+    builds = name in _MANIFESTS or _BUILD_FILE.search(path) or re.fullmatch("|".join(_TASK_FILES.values()), name)
+    return not (builds or name.startswith(".") or "lock" in re.split(r"[.-]", name) or is_test(path) or is_source(path))
+
+
+def is_code(path: str) -> bool:
+    return PurePosixPath(path).suffix.lower() in _BY_SUFFIX
 
 
 def scripts_of(command: str, paths: Iterable[str]) -> list[str]:
@@ -75,35 +77,17 @@ def scripts_of(command: str, paths: Iterable[str]) -> list[str]:
     return [p for p in paths if p in run or any(re.fullmatch(each, PurePosixPath(p).name) for each in task_files)]
 
 
+def package_of(path: str, tree: Collection[str]) -> tuple[str, PurePosixPath | None]:
+    """A file of code's kind of package, and the folder of the nearest one. `tree` has the paths of all files."""
+    language = _BY_SUFFIX[PurePosixPath(path).suffix.lower()]
+    manifests = _LANGUAGES[language].split()
+    packages = (up for up in PurePosixPath(path).parents if any(str(up / name) in tree for name in manifests))
+    return _LANGUAGES[language] or language, next(packages, None)
+
+
 def parts(sources: Iterable[str], tree: Collection[str]) -> list[list[str]]:
-    """The source files by language and package. `tree` has the paths of all files."""
-    found: dict[tuple[str, PurePosixPath | None], list[str]] = {}
+    """The source files by language and package."""
+    found: dict[object, list[str]] = {}
     for path in sources:
-        language = _BY_SUFFIX[PurePosixPath(path).suffix.lower()]
-        manifests = _LANGUAGES[language].split()
-        packages = (up for up in PurePosixPath(path).parents if any(str(up / name) in tree for name in manifests))
-        found.setdefault((language, next(packages, None)), []).append(path)
+        found.setdefault((_BY_SUFFIX[PurePosixPath(path).suffix.lower()], package_of(path, tree)), []).append(path)
     return list(found.values())
-
-
-def with_tests_of(tests: str, code: str) -> str:
-    """The Rust file `code`, with the test modules of another version of it in place of its own."""
-    if _RUST_TESTS.findall(tests) == _RUST_TESTS.findall(code):
-        return code
-    return "\n".join([_RUST_TESTS.sub("", code).rstrip() + "\n", *_RUST_TESTS.findall(tests), ""]).rstrip() + "\n"
-
-
-def lost_assertions(texts: Texts) -> dict[str, tuple[list[str], int]]:
-    """By file, the assertions that no changed file has any more, and how many others it has gained."""
-    sides = {path: [Counter(_assertions(path, text)) for text in both] for path, both in texts.items()}
-    gone = {path: old - new for path, (old, new) in sides.items()}
-    come = {path: new - old for path, (old, new) in sides.items()}
-    moved = sum(gone.values(), Counter()) & sum(come.values(), Counter())
-    lost = {path: list((gone[path] - moved).elements()) for path in texts}
-    return {path: (lines, (come[path] - moved).total()) for path, lines in lost.items() if lines}
-
-
-def _assertions(path: str, text: str) -> list[str]:
-    if path.endswith(".rs") and not is_test(path):
-        text = "\n".join(_RUST_TESTS.findall(text))
-    return [" ".join(line.split()) for line in text.splitlines() if _ASSERTION.match(line[:300])]

@@ -95,6 +95,7 @@ async def run_check(
 
 
 async def _once(run: Run, checkout: Checkout, check: Check) -> tuple[Completed, CheckResult]:
+    from crew.engine.verify.reports.python import keeping_the_hook
     from crew.engine.verify.reports.recording import Recording
 
     recordings: list[Recording] = []
@@ -107,7 +108,7 @@ async def _once(run: Run, checkout: Checkout, check: Check) -> tuple[Completed, 
 
         async with check_shell(run, checkout) as shell:
             done = await shell.run(
-                check.run, timeout=check.timeout, check=True, observer=Observer(Path(folder), record)
+                check.run, timeout=check.timeout, check=True, observer=Observer(Path(folder), record, keeping_the_hook)
             )
         tests = await asyncio.to_thread(recordings[-1].tests) if recordings else None
     result = CheckResult(check.run, done.code == 0 and not done.timed_out, clip(done.output, 1000), tests)

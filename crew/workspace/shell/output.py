@@ -38,6 +38,8 @@ class Observer:
 
     folder: Path
     start: Callable[[], Recorder]
+    adapt: Callable[[str], str] = str
+    """Changes the command, once it has been allowed, so that it keeps those variables."""
 
 
 def _clean(data: bytes | bytearray) -> str:

@@ -262,6 +262,7 @@ class Shell:
         if check and self.seen_at != self.checkout.origin:
             command = environment.redirect_paths(self.checkout, command)
         extra: dict[Path, Access] = {observer.folder: "write"} if observer else {}
+        command = observer.adapt(command) if observer else command
         launch = await self._launch(_bash(command), self.writes, extra, [command] if check else [])
         if check:  # mypy's cache, like Python's, goes by whole seconds.
             launch.env["MYPY_CACHE_DIR"] = os.devnull

@@ -51,6 +51,12 @@ class Python(Reader):
         return result
 
 
+def keeping_the_hook(command: str) -> str:
+    """The command, with the hook's folder added wherever it sets PYTHONPATH for a program."""
+    assignment = r"(?m)(?:^|[;&|(]) *(?:export +|\w+=\S* +)*?PYTHONPATH=(?=[^\s;])"
+    return re.sub(assignment, r"\g<0>${CREW_TEST_REPORTS}:", command)
+
+
 def through_tox(switches: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
     """Lets the switches into tox's environments, except where the user's own value would go in with one."""
     names = [name for name in ("CREW_TEST_REPORTS", "PYTHONPATH", "PYTEST_ADDOPTS") if name in switches]
