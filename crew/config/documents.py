@@ -1,5 +1,6 @@
 """Reading what users write (YAML, JSON, front matter) into models, with errors that name the place and the remedy."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,11 @@ from crew.text import headline
 
 MAX_BYTES = 5_000_000
 MAX_PROBLEMS = 20
+
+_BARE_PROSE = re.compile(
+    r"^((?:description|argument[-_]hint|paths|globs):)[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)",
+    re.MULTILINE | re.IGNORECASE,
+)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -147,4 +153,16 @@ def split_front_matter(text: str, path: Path) -> tuple[str, str]:
 
 def read_front_matter(path: Path) -> tuple[Document, str]:
     head, body = split_front_matter(read_text(path), path)
-    return parse(head, str(path)), body.strip()
+    try:
+        return parse(head, str(path)), body.strip()
+    except Refused:
+        return parse(quote_prose(head), str(path)), body.strip()
+
+
+def quote_prose(head: str) -> str:
+    """Other tools accept a description such as `Use when: …`, which is not YAML until it is quoted."""
+
+    def quoted(found: re.Match[str]) -> str:
+        return f"{found[1]} {json.dumps(' '.join(found[2].split()), ensure_ascii=False)}" + "\n" * found[2].count("\n")
+
+    return _BARE_PROSE.sub(quoted, head)

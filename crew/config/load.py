@@ -10,18 +10,17 @@ from crew import paths
 from crew.config import documents, environment, layers
 from crew.config import trust as trusting
 from crew.config.definitions.agents import ALIASES as ALIASES
-from crew.config.definitions.agents import Agent, AgentLayer, assemble, ignored_files, read_layers
+from crew.config.definitions.agents import Agent, AgentLayer, assemble, foreign_layers, ignored_files, read_layers
 from crew.config.definitions.skills import Skills, read_skills
 from crew.config.documents import Document
 from crew.config.fields import Keys
+from crew.config.instructions import Rule, read_instructions
 from crew.config.mcp_servers import McpServers, read_servers
 from crew.config.merging import Merged, leaves
 from crew.config.references import settings_problems
 from crew.config.settings import Settings
 from crew.errors import Refused, suggest
-from crew.text import clip
 
-MAX_INSTRUCTIONS = 60_000
 _LIMITS = ("max_parallel", "max_attempts", "budget", "limits")
 
 Layer = tuple[dict[str, Any], Document]
@@ -40,7 +39,9 @@ class Config:
     settings: Settings
     agents: Mapping[str, Agent]
     instructions: str = ""
-    """The project's AGENTS.md, or else its CLAUDE.md."""
+    """The user's and the project's, for every agent."""
+    rules: tuple[Rule, ...] = ()
+    """Instructions for some files only."""
     warnings: tuple[str, ...] = ()
     untrusted: tuple[Path, ...] = ()
     """The files that stop a run without --trust."""
@@ -146,21 +147,6 @@ def _agent_changes(stack: Iterable[Layer]) -> Iterator[AgentLayer]:
             yield name, fields, document, ("agents", name)
 
 
-def _instructions(root: Path) -> tuple[str, list[str]]:
-    files = layers.entries(root)
-    found = (path for name in ("agents.md", "claude.md") for path in files if path.name.lower() == name)
-    path = next(filter(Path.is_file, found), None)
-    if path is None:
-        return "", []
-    target = path.resolve()
-    if not target.is_relative_to(root.resolve()) or target.suffix.lower() != ".md":
-        return "", [f"{path.name} is not used: it links to something other than a Markdown file of the project."]
-    text = documents.read_text(path).strip()
-    if len(text) > MAX_INSTRUCTIONS:
-        return clip(text, MAX_INSTRUCTIONS), [f"Agents get only {MAX_INSTRUCTIONS:,} characters of {path.name}."]
-    return text, []
-
-
 def load(root: Path, flags: Mapping[str, Any] = {}, *, trust: bool = False, lenient: bool = False) -> Config:
     """Read every layer. `flags` is the top one.
 
@@ -193,11 +179,20 @@ def load(root: Path, flags: Mapping[str, Any] = {}, *, trust: bool = False, leni
 
     def files(folder: Path) -> Iterator[AgentLayer]:
         found = layers.in_folder("agents", folder).values()
-        return read_layers(path for path in found if trust or not lenient or path not in untrusted)
+        return read_layers((path for path in found if trust or not lenient or path not in untrusted), warnings)
 
     changes = [*files(paths.builtin("agents")), *files(paths.config_home() / "agents"), *_agent_changes(user)]
     changes += [*files(root / ".crew/agents"), *_agent_changes([*project, *above])]
-    agents, layered = assemble(changes, settings)
+    others = [*layers.foreign("agents", None), *layers.foreign("agents", root)]
+    own = {name for name, fields, *_ in changes if "prompt" in fields}
+    foreign = foreign_layers((found for found in others if trust or found[2] not in unknown), own, warnings)
+    waiting = [] if trust else [path for path in trusting.foreign(root) if path in unknown]
+    if waiting:
+        folders = ", ".join(dict.fromkeys("/".join(path.relative_to(root).parts[:2]) for path in waiting))
+        warnings.append(f"Not trusted, so left out: new or changed files in {folders}. Run `crew trust` to use them.")
+        known = own | {name for name, *_ in foreign} | ALIASES.keys()
+        changes = [change for change in changes if change[0] in known]  # The rest may be for an agent that is left out.
+    agents, layered = assemble([*foreign, *changes], settings)
 
     if untrusted and not trust:
         if not lenient:
@@ -205,7 +200,7 @@ def load(root: Path, flags: Mapping[str, Any] = {}, *, trust: bool = False, leni
         names = ", ".join(str(path.relative_to(root)) for path in untrusted)
         warnings.append(f"Not trusted, so left out: {names}. Run `crew trust` to use them.")
     warnings += [*ignored_files(paths.config_home() / "agents"), *ignored_files(root / ".crew/agents")]
-    instructions, notes = _instructions(root)
+    instructions, rules, notes = read_instructions(root)
     sources = merged.sources()
     for name, fields in layered.items():
         sources |= {("agents", name, *keys): place for keys, place in fields.sources().items()}
@@ -214,6 +209,7 @@ def load(root: Path, flags: Mapping[str, Any] = {}, *, trust: bool = False, leni
         settings,
         {name: agent for name, agent in agents.items() if not agent.disabled},
         instructions,
+        rules,
         warnings=(*warnings, *notes),
         untrusted=tuple(untrusted),
         disabled_agents=tuple(name for name, agent in agents.items() if agent.disabled),

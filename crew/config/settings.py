@@ -36,16 +36,17 @@ CLI_PROVIDERS = ("claude", "codex", "gemini", "opencode")
 API_PROVIDERS = ("anthropic", "openai", "google", "openrouter", "ollama")
 BUILTIN_PROVIDERS = (*CLI_PROVIDERS, *API_PROVIDERS)
 PROVIDER_TYPES = (*BUILTIN_PROVIDERS, "openai-compatible", "acp")
-CATEGORIES = (
-    "quick",
-    "deep",
-    "ultrabrain",
-    "visual-engineering",
-    "artistry",
-    "writing",
-    "unspecified-low",
-    "unspecified-high",
-)
+CATEGORIES = {
+    "quick": "lookups and small mechanical edits",
+    "deep": "long work across many files",
+    "ultrabrain": "the hardest reasoning and design",
+    "visual-engineering": "user interfaces, styling and images",
+    "artistry": "open-ended creative work",
+    "writing": "documentation and other prose",
+    "unspecified-low": "other routine work",
+    "unspecified-high": "other demanding work",
+}
+"""With what each is for."""
 
 
 class Provider(Section):
@@ -81,6 +82,8 @@ class ModelFacts(Section):
 
 
 class Category(Section):
+    description: Word | None = None
+    """What it is for. Agents that choose a category are told."""
     model: Models = []
     """The model for this kind of work, or a fallback chain."""
     effort: AnyCaseEffort | None = None
@@ -107,7 +110,7 @@ class AgentFile(Section):
     skills: Names = []
     """Skills that it always has in its prompt."""
     prompt: Filled = ""
-    """Its system prompt. A new agent needs one."""
+    """Its system prompt. A new agent needs one. `<when X>…</when>` holds only if it `writes`, or has the tool X."""
     passes_rights: bool = False
     """Whether the plans that it runs have its caller's rights to write and run commands, and not its own."""
     listed: bool = True

@@ -35,11 +35,17 @@ def gating(root: Path) -> list[Path]:
     return [config, *found] if (config := layers.config_file(folder)) else found
 
 
+def foreign(root: Path) -> list[Path]:
+    """Other tools' agents and commands. They were not written for crew, so without trust they are only left out."""
+    return [path for *_, path in (*layers.foreign("agents", root), *layers.foreign("commands", root))]
+
+
 def covered(root: Path) -> list[Path]:
     """All that trust applies to: also the files that name MCP servers, which just stay off without it."""
     skills = [path for folder in SKILL_FOLDERS for path in layers.in_folder("skills", root / folder).values()]
     beside = [skill.with_name(name) for skill in skills for name in ("mcp.json", ".mcp.json")]
-    return [*gating(root), *filter(_names_servers, skills), *filter(Path.is_file, [*beside, root / ".mcp.json"])]
+    servers = [*filter(_names_servers, skills), *filter(Path.is_file, [*beside, root / ".mcp.json"])]
+    return [*gating(root), *foreign(root), *servers]
 
 
 def _names_servers(skill: Path) -> bool:

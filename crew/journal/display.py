@@ -1,5 +1,6 @@
 """A run's figures in the words that every view of it uses."""
 
+import re
 import time
 
 from crew.journal import events as ev
@@ -54,6 +55,8 @@ def run_title(state: RunState, width: int = 60) -> str:
 def subject(call: ev.ToolCalled) -> str:
     """The argument that best says what a tool call is about."""
     named = (call.args.get(name) for name in ("command", "pattern", "path", "query", "url", "prompt", "text", "name"))
+    if call.tool == "apply_patch":
+        return headline(", ".join(re.findall(r"^\*\*\* \w+ File: (.+)", str(call.args.get("input")), re.MULTILINE)))
     return headline(next((value for value in named if isinstance(value, str)), ""))
 
 

@@ -288,6 +288,7 @@ class ToolReturned(Event, kind="tool_returned"):
     output: str
     error: bool = False
     diff: str | None = None
+    tool: str = ""
 
 
 @dataclass

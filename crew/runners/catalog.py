@@ -35,6 +35,12 @@ def is_cli(route: Route) -> bool:
     return TYPES[str(route.provider.type)].cli
 
 
+def vendor(provider_type: str | None, model: str | None) -> str | None:
+    """Who made the model."""
+    by_model = (name for name, words in VENDORS.items() if any(word in (model or "").lower() for word in words))
+    return next(by_model, TYPES[provider_type].vendor if provider_type in TYPES else None)
+
+
 def api_key(route: Route) -> str:
     return os.environ.get(route.provider.api_key_env or "", "").strip()
 

@@ -10,7 +10,7 @@ from crew.runners.base import RunnerError, Turn
 from crew.runners.history import INTERRUPTED, History, ToolCall
 from crew.text import headline
 from crew.tools.core.base import Result
-from crew.tools.core.calls import batches, call_tool, repeatable
+from crew.tools.core.calls import batches, call_tool, is_parallel, repeatable
 
 REPEATING = (
     "You are repeating the same calls and getting the same results. Use what they told you and try something "
@@ -23,7 +23,12 @@ async def make_calls(turn: Turn, history: History, calls: Sequence[tuple[ToolCal
     cap = None if room is None else max(room // max(4, 2 * len(calls)), 250)
 
     async def make(call: ToolCall, args: Any) -> None:
-        history.add_result(call, await call_tool(turn.context, turn.tools, call.key, call.name, args, max_tokens=cap))
+        reply = next(step for step in reversed(history.steps) if any(other is call for other in step.calls))
+        failed = any(other.error and not is_parallel(turn.tools, other.name, other.args) for other in reply.calls)
+        result = await call_tool(
+            turn.context, turn.tools, call.key, call.name, args, max_tokens=cap, after_failure=failed
+        )
+        history.add_result(call, result)
 
     for batch in batches(turn.tools, [(call.name, args) for call, args in calls]):
         results = await asyncio.gather(*(make(*calls[index]) for index in batch), return_exceptions=True)

@@ -16,7 +16,8 @@ _BLOCKED = ("Read-only file system", "Operation not permitted", "EROFS")
 def _report(context: Context, done: Completed, timeout: float, outside: bool) -> str:
     lines = [done.output.rstrip()]
     if done.timed_out:
-        lines.append(f"[Ended after {timeout:g} s. Give a longer timeout, or use background for a server or watcher.]")
+        remedy = "Give a longer timeout, or use" if timeout < MAX_TIMEOUT else "No timeout can be longer. Use"
+        lines.append(f"[Ended after {timeout:g} s. {remedy} background for a server or watcher.]")
     elif done.code:
         lines.append(f"[exit code {done.code}]")
     if done.code and context.shell.confined and not outside and any(sign in done.output for sign in _BLOCKED):
@@ -30,20 +31,19 @@ def _report(context: Context, done: Completed, timeout: float, outside: bool) ->
     return "\n".join(filter(None, lines)) or "(no output)"
 
 
-@tool("shell", repeatable=False, max_tokens=8_000)
+@tool("shell", repeatable=False, max_tokens=8_000, lead_only=["outside"])
 async def bash(
     context: Context,
     command: str,
     timeout: Annotated[float, Field(gt=0, description="Seconds")] = 300,
     background: Annotated[bool, Field(description="For servers: returns at once with a log file to read")] = False,
     outside: Annotated[
-        bool, Field(description="Lead only: run as the user, on their approval, for git commit, push, gh or docker")
+        bool, Field(description="Run as the user, on their approval, for git commit, push, gh or docker")
     ] = False,
     stop: Annotated[bool, Field(description="First end all that earlier commands left running")] = False,
 ) -> Result:
     """Run a bash command at the top of the workspace, with the project's environment active. Each call is a new shell
-    with no stdin, and cannot see or kill the processes of others. It can write only the workspace and $TMPDIR; .git is
-    read-only and the network is open. Use read, grep and edit for files."""
+    with no stdin, and cannot see or kill the processes of others. Use read, grep and edit for files."""
     if outside and not context.lead:
         raise ToolError("Only the lead may run a command outside the sandbox. Say in your result what should be run.")
     if stop:

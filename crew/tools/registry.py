@@ -19,6 +19,8 @@ MODULES = (
     "agent.reporting",
     "agent.skills",
     "bash",
+    "files.cells",
+    "files.patch",
     "files.read",
     "files.write",
     "lsp.symbols",
@@ -63,7 +65,7 @@ def tools_for(context: Context, extra: Sequence[Tool] = ()) -> list[Tool]:
                 behind += [toolset] if asked and disabled.isdisjoint(names) else []
         elif given(name, item.group) and item.permitted(context):
             (behind if item.rare else shown).append(item)
-    return [*shown, gateway(behind)] if behind else shown
+    return [*shown, gateway(context, behind)] if behind else shown
 
 
 def check_names(config: Config, extra_names: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """From what the user typed to the workflow that handles it. This module is light to import."""
 
+import os
 import re
 from dataclasses import replace
 
@@ -21,9 +22,9 @@ ROUNDS = 25
 
 def from_text(config: Config, request: Request, text: str) -> Request:
     """`request` with the workflow and the prompt for what the user typed, which may be a `/command`."""
-    if not (call := commands.CALL.fullmatch(text.strip())):
+    if not (call := commands.called(config, text)):
         return for_prompt(request, text)
-    command, arguments = commands.load_command(config, call[1]), (call[2] or "").strip()
+    command, arguments = call
     front = command.front
     request = replace(
         request,
@@ -36,6 +37,8 @@ def from_text(config: Config, request: Request, text: str) -> Request:
     match front.workflow:
         case "stop":
             return replace(request, workflow=STOP, prompt=text)
+        case "team" if "relay" in config.agents and len(arguments.split()) > 1 and not os.path.exists(arguments):
+            return replace(request, workflow="lead", agent="relay", prompt=f"Start this work: {arguments}")
         case "team":
             return for_plan(request, _plan_named(config, command.expand(arguments)))
         case "loop":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crew.config.load import MAX_INSTRUCTIONS, load
+from crew.config.load import load
 from crew.config.settings import Check, Settings
 from crew.errors import Refused
 from tests.support.scratch import write_files
@@ -180,25 +180,6 @@ def test_the_example_loads_and_its_defaults_are_the_defaults(root, user):
     assert load(root).agent("sage").model == ["work/some-model"]
     user(text.partition("# The rest are the defaults.")[2])
     assert load(root).settings.model_dump() == Settings().model_dump()
-
-
-def test_agents_md_or_else_claude_md(root):
-    (root / "CLAUDE.md").write_text("Use tabs.\n")
-    assert load(root).instructions == "Use tabs."
-    (root / "Agents.md").write_bytes(b"\xef\xbb\xbfOne.\r\nTwo.\r\n")
-    assert load(root).instructions == "One.\nTwo."
-    (root / "AGENTS.md").write_text("x" * 2 * MAX_INSTRUCTIONS)
-    config = load(root)
-    assert len(config.instructions) < MAX_INSTRUCTIONS + 100
-    assert "AGENTS.md" in config.warnings[0]
-
-
-@pytest.mark.parametrize(("target", "used"), [("../notes.md", False), (".env", False), ("CLAUDE.md", True)])
-def test_instructions_follow_a_link_only_to_the_projects_markdown(root, target, used):
-    (root / target).write_text("text")
-    (root / "AGENTS.md").symlink_to(target)
-    config = load(root)
-    assert (config.instructions == "text", not config.warnings) == (used, used)
 
 
 def test_loading_imports_nothing_heavy(root):

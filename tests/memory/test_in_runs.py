@@ -52,7 +52,9 @@ def test_a_fix_and_a_note_from_one_run_reach_the_next_and_its_checks_count_for_t
     assert crew("run", "Add a migration for orders.", "--check", CHECK).code == 0
     told = server.requests[4]
     assert lesson.text in told.prompt and "in the plural" in told.prompt and "Buttons" not in told.prompt
-    assert told.system == server.requests[0].system
+    assert told.system == server.requests[0].system.replace(
+        "Uncommitted: nothing", "Uncommitted: users.sql (untracked)"
+    )
     assert {id_: (m.uses, m.utility > 0.5) for id_, m in stored(repo).items() if m.uses} == {
         "p1": (1, True),
         "p2": (1, True),

@@ -1,5 +1,6 @@
 """Events as plain lines, for a pipe and for `crew logs`."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
@@ -22,6 +23,10 @@ def line(event: ev.Event) -> str | None:
             return f"[{event.task}] {event.status}" + (f": {headline(why, 160)}" if why else "")
         case ev.ToolCalled():
             return f"[{event.task}] {event.tool} {subject(event)}".rstrip()
+        case ev.ToolReturned(error=True):
+            ending = re.search(r"^\[((?:exit code|Ended after) .*)\]$", event.output, re.MULTILINE)
+            why = ending[1] if ending else event.output.strip().partition("\n")[0]
+            return f"[{event.task}] {event.tool or 'call'} failed: {headline(why, 160)}"
         case ev.CheckRan():
             result = "flaky" if event.flaky else "passed" if event.passed else "FAILED"
             if event.experiment:

@@ -25,8 +25,11 @@ async def show_live(run: Run) -> None:
     def note(event: ev.Event) -> None:
         if isinstance(event, ev.ToolCalled):
             doing[event.task] = f"{event.tool} {display.subject(event)}"
+        elif isinstance(event, ev.ToolReturned) and event.error:
+            doing[event.task] = (lines.line(event) or "").partition("] ")[2]
         alone = isinstance(event, ev.ToolCalled) and len(run.state.tasks) == 1
         failed = isinstance(event, ev.CheckRan) and not event.passed and not event.experiment
+        failed |= isinstance(event, ev.ToolReturned) and event.error and len(run.state.tasks) == 1
         if (alone or failed or isinstance(event, ev.Notice)) and not run.state.questions:
             style = "red" if failed else "dim" if alone else "yellow"
             console.print(Text(printable(lines.line(event) or ""), style))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from crew.config import documents, layers
+from crew.config.definitions.markdown_agents import read_markdown
 from crew.config.documents import Document
 from crew.config.fields import Filled, Keys, Name, name_problem
 from crew.config.merging import Merged
@@ -28,11 +29,18 @@ AgentLayer = tuple[str, dict[str, Any], Document, Keys]
 """An agent's name, the fields that are set, and where."""
 
 
-def read_layers(files: Iterable[Path]) -> Iterator[AgentLayer]:
-    """What one layer's files say."""
+def read_layers(files: Iterable[Path], warnings: list[str]) -> Iterator[AgentLayer]:
+    """What one layer's files say. Markdown that is no agent may be somebody's notes, so it only gets a warning."""
     seen: dict[str, Path] = {}
     for path in files:
-        document = documents.read(path)
+        if path.suffix.lower() != ".md":
+            document = documents.read(path)
+        else:
+            try:
+                document = read_markdown(path, foreign=False)
+            except Refused as error:
+                warnings.append(str(error))
+                continue
         fields = document.to(AgentFile).model_dump(exclude_unset=True)
         name = fields.pop("name", path.stem.lower())
         if seen.setdefault(name, path) != path:
@@ -40,12 +48,31 @@ def read_layers(files: Iterable[Path]) -> Iterator[AgentLayer]:
         yield name, fields, document, ()
 
 
+def foreign_layers(files: Iterable[tuple[str, str, Path]], own: set[str], warnings: list[str]) -> list[AgentLayer]:
+    """Other tools' agents. One with the name of an agent in `own` gets its tool's name before it, and replaces none."""
+    found: dict[str, AgentLayer] = {}
+    folders: dict[str, Path] = {}
+    for tool, place, path in files:
+        try:
+            document = read_markdown(path, foreign=True)
+            fields = document.to(AgentFile).model_dump(exclude_unset=True)
+            name, folder = fields.pop("name"), path.parents[place.count(":")]
+            name = f"{tool}-{name}" if name in own else place.replace(":", "-") if folders.get(name) == folder else name
+            if problem := name_problem(name):
+                raise Refused(f"{path}: {problem}")
+        except Refused as error:
+            warnings.append(str(error))
+        else:
+            found[name], folders[name] = (name, fields, document, ()), folder
+    return list(found.values())
+
+
 def ignored_files(folder: Path) -> list[str]:
-    """Warnings for files that look meant as agents and are not read, such as another tool's Markdown ones."""
+    """Warnings for files that look meant as agents and are not read."""
     return [
-        f"{path} is not read: an agent is a NAME.yaml file. `crew agents cadet` prints an example."
+        f"{path} is not read: an agent is a NAME.yaml or NAME.md file. `crew agents cadet` prints an example."
         for path in layers.entries(folder)
-        if path.suffix.lower() in (".md", ".json", ".toml", ".txt") and path.stem.lower() != "readme"
+        if path.suffix.lower() in (".json", ".toml", ".txt") and path.stem.lower() != "readme"
     ]
 
 

@@ -1,7 +1,5 @@
 """Skills in the Agent Skills format: a folder with a SKILL.md, and perhaps files that it refers to."""
 
-import json
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +16,6 @@ from crew.text import headline
 Layer = Literal["built-in", "user", "project"]
 DEFAULT_BROWSER = "playwright"
 LONGEST_BODY = 200_000
-_BARE_DESCRIPTION = re.compile(r"^(description:)[ \t]+([^\s\"'|>].*(?:\n[ \t]+\S.*)*)", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,18 @@ class Skill:
     def drives_browser(self) -> bool:
         metadata = self.front.data.get("metadata")
         return isinstance(metadata, dict) and _is_true(metadata.get("browser"))
+
+    @property
+    def is_command(self) -> bool:
+        """Whether the user can call it as `/name`."""
+        return _is_true(self.front.data.get("userinvocable", True))
+
+    @property
+    def text(self) -> str:
+        """As an agent is given it."""
+        has_files = any(file != self.file and not file.name.startswith(".") for file in self.file.parent.iterdir())
+        files = f"\n\nThe files that this skill names are in {self.file.parent}." * has_files
+        return f"# Skill: {self.name}\n\n{self.body}{files}"
 
     @property
     def offered(self) -> bool:
@@ -76,7 +85,7 @@ def _is_true(value: Any) -> bool:
 def parse(text: str, file: Path, layer: Layer) -> Skill:
     """The folder gives the name, as the format demands. Keys that only other tools know are ignored."""
     head, text = documents.split_front_matter(text, file)
-    front = documents.parse(_BARE_DESCRIPTION.sub(_quoted, head), str(file))
+    front = documents.parse(documents.quote_prose(head), str(file))
     data = front.data
     if not isinstance(data, dict):
         raise Refused(f"{file}:2: Write the front matter as `key: value` lines, such as `description: …`.")
@@ -89,11 +98,6 @@ def parse(text: str, file: Path, layer: Layer) -> Skill:
     data = {fold(key): value for key, value in data.items()}
     description = headline(str(spelled(data.get("description") or body.lstrip("# ").partition("\n")[0])), 1024)
     return Skill(file.parent.name.lower(), description, body, file, layer, Document(data, str(file), front.lines))
-
-
-def _quoted(found: re.Match[str]) -> str:
-    """Many skills have a description such as `Use when: …`, which is not YAML until it is quoted."""
-    return f"{found[1]} {json.dumps(' '.join(found[2].split()), ensure_ascii=False)}" + "\n" * found[2].count("\n")
 
 
 def folders(root: Path) -> list[tuple[Layer, Path]]:

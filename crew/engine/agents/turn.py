@@ -3,10 +3,11 @@
 import itertools
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from crew.config.definitions.agents import Agent
-from crew.engine.agents import brief
+from crew.engine.agents import brief, environment
 from crew.engine.agents.background import BackgroundJobs
 from crew.engine.agents.followups import follow_up
 from crew.engine.agents.permissions import agent_shell
@@ -17,7 +18,7 @@ from crew.engine.run import Run
 from crew.journal import events as ev
 from crew.journal.conversations import Conversation
 from crew.runners.base import Route, Turn
-from crew.runners.routing.fallback import run_turn
+from crew.runners.routing.fallback import run_turn, runner_for
 from crew.runners.routing.router import chain
 from crew.text import mask
 from crew.tools.registry import tools_for
@@ -91,10 +92,12 @@ async def _run_agent(run: Run, job: Job, checkout: Checkout, background: Backgro
             ask=ask,
             recording=run.applier.recording if job.writes and checkout.is_users else nullcontext,
             cleanup=cleanup,
+            can_ask=not run.request.no_input,
             caller=Caller(run, job, background),
         )
         media = [Path(path) for path in job.media]
-        given = tools_for(context, run.tools)
-        turn = Turn(key, system_prompt(run, agent), prompt, given, context, media)
-        outcome = await run_turn(routes_for(run, job), turn, wait_for_quota=run.request.wait_for_quota)
+        given, routes = tools_for(context, run.tools), routes_for(run, job)
+        facts, news = await environment.told(run, context, key, partial(runner_for, routes[0]))
+        turn = Turn(key, system_prompt(run, context, given, facts), prompt + news, given, context, media)
+        outcome = await run_turn(routes, turn, wait_for_quota=run.request.wait_for_quota)
     return AttemptResult(outcome.text, outcome.submitted, outcome.error and mask(outcome.error))

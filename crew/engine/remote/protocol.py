@@ -99,6 +99,7 @@ def order_context(run: Run) -> dict[str, Any]:
         "agents": {name: agent.model_dump(exclude_defaults=True) for name, agent in run.config.agents.items()},
         "files": str(run.folder / "files"),
         "instructions": mask(run.config.instructions),
+        "rules": [(globs, mask(text)) for globs, text in run.config.rules],
     }
 
 
@@ -118,7 +119,8 @@ def config_under(order: dict[str, Any], own: Config, slots: int) -> Config:
         "permissions": ours.permissions.model_copy(update={"shell": shell}),
     }
     agents = {name: Agent.model_construct(**fields) for name, fields in order["agents"].items()}
-    return replace(own, settings=ours.model_copy(update=changes), agents=agents, instructions=order["instructions"])
+    told = {"instructions": order["instructions"], "rules": tuple(map(tuple, order.get("rules", ())))}
+    return replace(own, settings=ours.model_copy(update=changes), agents=agents, **told)
 
 
 def is_forwarded(event: ev.Event) -> bool:

@@ -14,6 +14,7 @@ from crew.runners.api.request import ContextOverflow, ask
 from crew.runners.base import Outcome, Route, RunnerError, Turn
 from crew.runners.history import History, HistoryStep, tokens
 from crew.runners.tool_calls import make_calls, recover_calls, turn_limit
+from crew.tools.core.base import offers
 from crew.tools.core.calls import sanitize
 
 
@@ -25,11 +26,12 @@ class ToolLoop:
     def __init__(self, route: Route, turn: Turn, history: History) -> None:
         self.route, self.turn, self.context, self.history = route, turn, turn.context, history
         self.system: str = sanitize(turn.system)
+        offered = offers(turn.tools, turn.context, catalog.vendor(route.provider.type, route.model))
         self.tools = [
             ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.schema, strict=False)
-            for t in turn.tools
+            for t in offered
         ]
-        fixed = tokens(self.system + json.dumps([[t.name, t.description, t.schema] for t in turn.tools]))
+        fixed = tokens(self.system + json.dumps(offered))
         self.compactor = Compactor(route, self.context, self.history, fixed + 15 * len(self.tools))
         self.vision = catalog.stated(self.context.config.settings, route).vision
 
@@ -88,4 +90,5 @@ class ToolLoop:
 
     def _compose(self) -> list[pai.ModelMessage]:
         self.history.add_notes(self.context.notes())  # any that came during the wait for a slot
-        return messages.outgoing(self.history, self.system, str(self.route), self.vision is not False)
+        flags_errors = self.route.provider.type in ("anthropic", "google")
+        return messages.outgoing(self.history, self.system, str(self.route), self.vision is not False, flags_errors)

@@ -16,8 +16,11 @@ _RESPONSES = TypeAdapter(list[pai.ModelResponse], config=ConfigDict(ser_json_byt
 """Quicker to build than pydantic-ai's adapter for all messages."""
 
 
-def outgoing(history: History, system: str, route: str, vision: bool) -> list[pai.ModelMessage]:
-    """The conversation for the model `route`. Every call has its result, and no message is empty."""
+def outgoing(history: History, system: str, route: str, vision: bool, flags_errors: bool) -> list[pai.ModelMessage]:
+    """The conversation for the model `route`. Every call has its result, and no message is empty.
+
+    `flags_errors` says that the API can mark a result as an error.
+    """
     messages: list[pai.ModelMessage] = []
     parts: list[pai.ModelRequestPart] = [pai.SystemPromptPart(system)] if system.strip() else []
     if history.digest:
@@ -29,10 +32,7 @@ def outgoing(history: History, system: str, route: str, vision: bool) -> list[pa
         if parts:
             messages.append(pai.ModelRequest(parts))
         messages.append(_response(step, route))
-        parts = [
-            pai.ToolReturnPart(call.name, _content(call.shown, call.media, vision), call.id, outcome=_outcome(call))
-            for call in step.calls
-        ]
+        parts = [_result(call, vision, flags_errors) for call in step.calls]
     return [*messages, pai.ModelRequest(parts)] if parts else messages
 
 
@@ -79,8 +79,12 @@ def _arguments(args: Any, truncated: bool) -> dict[str, Any] | str:
     return parsed or ("{" if truncated else {})
 
 
-def _outcome(call: ToolCall) -> Any:
-    return "failed" if call.error else "success"
+def _result(call: ToolCall, vision: bool, flags_errors: bool) -> pai.ToolReturnPart:
+    """For an API with no such mark, pydantic-ai would wrap a failure in JSON, with every line break escaped."""
+    flagged = call.error and flags_errors
+    text = f"[failed]\n{call.shown}" if call.error and not flagged else call.shown
+    content = _content(text, call.media, vision)
+    return pai.ToolReturnPart(call.name, content, call.id, outcome="failed" if flagged else "success")
 
 
 def _content(text: str, media: list[dict[str, Any]], vision: bool) -> str | list[Any]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from crew import paths
 from crew.errors import Stop
-from crew.runners import rate_limits
+from crew.runners import catalog, rate_limits
 from crew.runners.base import Outcome, Route, Turn, failed
 from crew.runners.cli import program_for, server
 from crew.runners.cli.calls import CallHandler
@@ -21,6 +21,7 @@ from crew.runners.cli.process import CliProcess
 from crew.runners.history import History
 from crew.runners.tool_calls import recover_calls
 from crew.text import clip, mask
+from crew.tools.core.base import offers
 from crew.workspace.checkout import Checkout
 from crew.workspace.shell.shell import Shell
 
@@ -83,7 +84,8 @@ async def _process(route: Route, turn: Turn, history: History, resume: bool) -> 
 async def _supervise(cli: CliProcess, calls: CallHandler) -> Outcome:
     """Lets the CLI work until it ends, or until crew ends it."""
     outcome: Outcome | Stop | None = None
-    async with server.serving(cli.turn.tools, calls.make) as access:
+    offered = offers(cli.turn.tools, cli.turn.context, catalog.vendor(cli.route.provider.type, cli.route.model))
+    async with server.serving(cli.turn.tools, offered, calls.make) as access:
         cli.env["CREW_TOOLS"] = access
         session = asyncio.ensure_future(cli.program.run_session(cli))
         try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from crew.runners.cli.files import encoded
-from crew.tools.core.base import Result, Tool
+from crew.tools.core.base import Offer, Result, Tool
 from crew.tools.core.calls import is_parallel
 from crew.workspace.shell.process import LONGEST_LINE
 
@@ -27,7 +27,7 @@ async def load_sdk() -> None:
 
 
 @asynccontextmanager
-async def serving(tools: Sequence[Tool], call: MakeCall) -> AsyncIterator[str]:
+async def serving(tools: Sequence[Tool], offered: Sequence[Offer], call: MakeCall) -> AsyncIterator[str]:
     """Yields what `bridge` needs in CREW_TOOLS. Calls that still run at the end are cancelled."""
     secret = secrets.token_hex(24)
     connections: set[asyncio.Task[None]] = set()
@@ -37,7 +37,7 @@ async def serving(tools: Sequence[Tool], call: MakeCall) -> AsyncIterator[str]:
             with suppress(OSError, asyncio.IncompleteReadError):
                 if hmac.compare_digest(await reader.readexactly(len(secret) + 1), f"{secret}\n".encode()):
                     await load_sdk()
-                    await _serve_mcp(tools, call, reader, writer)
+                    await _serve_mcp([_described(tools, offer) for offer in offered], call, reader, writer)
         finally:
             writer.close()
 
@@ -65,14 +65,14 @@ class _Output:
 
 
 async def _serve_mcp(
-    tools: Sequence[Tool], call: MakeCall, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    listing: list[dict[str, Any]], call: MakeCall, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     from mcp import types
     from mcp.server.lowlevel import Server
     from mcp.server.stdio import stdio_server
 
     async def list_tools(*_: Any) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate({"tools": [_described(tool) for tool in tools]})
+        return types.ListToolsResult.model_validate({"tools": listing})
 
     async def call_tool(_: Any, request: types.CallToolRequestParams) -> types.CallToolResult:
         result, last = await call(request.name, request.arguments or {})
@@ -86,13 +86,13 @@ async def _serve_mcp(
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _described(tool: Tool) -> dict[str, Any]:
+def _described(tools: Sequence[Tool], tool: Offer) -> dict[str, Any]:
     return {
         "name": tool.name,
         "description": tool.description,
         "inputSchema": tool.schema,
         # The CLIs run only read-only calls at once, and would cut what crew has already capped.
-        "annotations": {"readOnlyHint": is_parallel([tool], tool.name, {})},
+        "annotations": {"readOnlyHint": is_parallel(tools, tool.name, {})},
         "_meta": {"anthropic/maxResultSizeChars": 500_000},
     }
 

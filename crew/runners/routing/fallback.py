@@ -93,7 +93,7 @@ async def run_turn(routes: list[Route], turn: Turn, *, wait_for_quota: bool = Fa
 
 async def attempt(route: Route, turn: Turn) -> Outcome:
     """One try on one model."""
-    runner, history = await _runner(route), History(turn.context.conversation, turn.key)
+    runner, history = await runner_for(route), History(turn.context.conversation, turn.key)
     history.add_request(turn.prompt, turn.media)
     try:
         outcome = await runner.run(route, turn, history)
@@ -102,7 +102,8 @@ async def attempt(route: Route, turn: Turn) -> Outcome:
     return replace(outcome, progressed=history.progressed) if outcome.error else outcome
 
 
-async def _runner(route: Route) -> Runner:
+async def runner_for(route: Route) -> Runner:
+    """With its SDK loaded."""
     if catalog.is_cli(route):
         from crew.runners.cli import driver
 

@@ -14,7 +14,7 @@ from crew.config.settings import BUILTIN_PROVIDERS, Effort, Provider, Settings
 from crew.errors import Refused, suggest
 from crew.runners import catalog, cli
 from crew.runners.base import Route
-from crew.runners.catalog import CATEGORIES, TYPES, VENDORS
+from crew.runners.catalog import CATEGORIES, TYPES, vendor
 
 NO_PROVIDER = (
     "No model provider was found. Do one of these:\n"
@@ -154,9 +154,7 @@ def has_credentials(route: Route) -> bool:
 
 def _vendor(settings: Settings, text: str) -> str | None:
     name, _, model = text.partition("/")
-    by_model = (vendor for vendor, words in VENDORS.items() if any(word in model.lower() for word in words))
-    kind = TYPES.get(settings.providers.get(name, Provider()).type or name)
-    return next(by_model, kind.vendor if kind else None)
+    return vendor(settings.providers.get(name, Provider()).type or name, model)
 
 
 def _others_first(settings: Settings, routes: list[Route], writers: Sequence[str]) -> list[Route]:

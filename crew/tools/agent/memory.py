@@ -34,7 +34,7 @@ async def remember(context: Context, text: str, files: list[str] | None = None, 
 
 @tool("none", group="memory")
 async def recall(context: Context, query: str) -> str:
-    """Search what earlier runs learned, by keywords."""
+    """Search what earlier runs learned, by keywords. Gives the 8 best."""
     with _bank(context) as bank:
         hits = bank.search(query, 8)
         bank.give(f"{context.run}/{context.task}", [hit.memory for hit in hits])

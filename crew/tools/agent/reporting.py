@@ -50,7 +50,10 @@ class TodoItem(BaseModel):
         if not isinstance(item, dict):
             return {"text": item}
         status = fold(item.get("status", "pending"))
-        return {"text": item.get("text", item.get("content")), "status": _STATUSES.get(status, status)}
+        return {
+            "text": item.get("text", item.get("content", item.get("step"))),
+            "status": _STATUSES.get(status, status),
+        }
 
 
 @tool("none")
@@ -60,7 +63,7 @@ async def todo(context: Context, items: list[TodoItem]) -> str:
     return f"{sum(item.status == 'done' for item in items)} of {len(items)} done."
 
 
-@tool("none", alone=True)
+@tool("none", alone=True, works=lambda context: context.can_ask)
 async def ask(context: Context, question: str, options: list[str] | None = None) -> str:
     """Ask the user and wait. Only for a choice that changes the result and that the repository cannot settle."""
     answer = await context.ask(mask(question), [mask(option) for option in options or []])

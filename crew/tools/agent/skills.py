@@ -8,11 +8,12 @@ from crew.text import headline
 from crew.tools.core.base import tool
 from crew.tools.core.context import Context
 
-LISTING = 1500
-"""The most characters that the list of skills takes in a prompt, however many there are."""
+LISTING = 6000
+"""The characters of a prompt that the descriptions share, as long as each gets `SHORTEST`."""
+SHORTEST, LONGEST = 120, 400
 
 
-@tool("none")
+@tool("none", works=lambda context: bool(_loadable(context.config, context.agent)))
 async def skill(context: Context, name: str = "") -> str:
     """Load a skill's instructions. Without `name`, list all skills."""
     if not name.strip():
@@ -31,9 +32,7 @@ def _lines(skills: list[Skill], width: int) -> str:
 
 
 def _instructions(config: Config, agent: Agent, skill: Skill) -> str:
-    parts = [f"# Skill: {skill.name}", skill.body]
-    if any(file != skill.file and not file.name.startswith(".") for file in skill.file.parent.iterdir()):
-        parts.append(f"The files that this skill names are in {skill.file.parent}.")
+    parts = [skill.text]
     for server in config.servers.by_name.values():
         if skill.name in server.skills:
             why = disabled_reason(config, agent, server)
@@ -62,10 +61,6 @@ def skill_sections(config: Config, agent: Agent) -> list[str]:
         return []
     sections = [_instructions(config, agent, given) for given in config.skills.given(agent.skills)]
     if can_load(config, agent) and (others := _loadable(config, agent)):
-        listings = (_lines(others, width) for width in (300, 200, 140, 100, 70))
-        names = (
-            headline(", ".join(found.name for found in others), LISTING - 50) + "\nCall it with no name for details."
-        )
-        listing = next((text for text in listings if len(text) <= LISTING), names)
+        listing = _lines(others, min(max(LISTING // len(others), SHORTEST), LONGEST))
         sections.append(f"# Skills\nBefore work that one of these covers, load it with `skill`.\n{listing}")
     return sections

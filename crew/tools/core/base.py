@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, create_model
 
@@ -29,6 +29,7 @@ class Result:
     """For people. The model does not get it."""
     media: list[Path] = field(default_factory=list)
     """Images and PDFs for the model to see."""
+    changed: list[Path] = field(default_factory=list)
     submitted: Any = None
     """JSON. Anything but None ends the agent's turn, with this as its outcome."""
 
@@ -60,6 +61,12 @@ class Tool:
     """Never runs beside another call of the same reply, whatever its effect."""
     behind: Sequence["Tool | LazyToolset"] = ()
     """What the gateway leads to."""
+    works: Callable[[Any], bool] = lambda context: True
+    """Whether it can work in this Context. If not, the model is not told of it, and a call says what is missing."""
+    vendor: str | None = None
+    """Only this maker's models are told of it. Any may call it."""
+    lead_only: Sequence[str] = ()
+    """Arguments of which only a lead that writes is told."""
 
     def permitted(self, context: Context) -> bool:
         return context.shell.usable if self.effect == "shell" else context.writes or self.effect != "writes"
@@ -77,6 +84,24 @@ class Tool:
     @cached_property
     def schema(self) -> dict[str, Any]:
         return self.raw_schema or compact(self.arguments.model_json_schema())
+
+
+class Offer(NamedTuple):
+    """A tool as a model is told of it."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+def offers(tools: Sequence[Tool], context: Context, vendor: str | None) -> list[Offer]:
+    found = []
+    for item in (item for item in tools if item.vendor in (None, vendor) and item.works(context)):
+        schema = item.schema
+        if item.lead_only and not (context.lead and context.writes):
+            schema = schema | {"properties": {k: v for k, v in schema["properties"].items() if k not in item.lead_only}}
+        found.append(Offer(item.name, item.description, schema))
+    return found
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,11 @@ from pydantic import ValidationError
 from crew.errors import CrewError, Stop
 from crew.journal.events import ToolCalled, ToolReturned
 from crew.text import clip, fitting, headline, mask
+from crew.tools.core import habits
 from crew.tools.core.base import BYTES_PER_TOKEN, LazyToolset, Result, Tool, ToolError
 from crew.tools.core.context import Context
 from crew.tools.core.gateway import find, usage_text
+from crew.tools.files.guidance import new_instructions
 from crew.workspace.worktrees import authored
 
 log = logging.getLogger(__name__)
@@ -27,19 +29,29 @@ MAX_JOURNAL_CHARS = 20_000
 
 
 async def call_tool(
-    context: Context, tools: Sequence[Tool], call: str, name: str, args: Arguments, *, max_tokens: int | None = None
+    context: Context,
+    tools: Sequence[Tool],
+    call: str,
+    name: str,
+    args: Arguments,
+    *,
+    max_tokens: int | None = None,
+    after_failure: bool = False,
 ) -> Result:
     """Make one call. Whatever goes wrong is an error Result: only Stop and cancellation are raised.
 
-    `max_tokens` lowers the tool's own cap on output, for a small window.
+    `max_tokens` lowers the tool's own cap on output, for a small window. `after_failure` says that an earlier command
+    or edit of the same reply failed.
     """
     context = replace(context, call=call)
     name, given = _unwrap(tools, name, args)
     context.emit(ToolCalled(context.task, call, name, sanitize(given) if isinstance(given, dict) else {}))
-    tool, started = None, time.monotonic()
+    tool, arguments, started = None, {}, time.monotonic()
     try:
         tool = await find(context, _reachable(tools), name)
         arguments = _checked(tool, given)
+        if after_failure and tool.effect == "shell" and _needs_approval(context, arguments):
+            raise ToolError("Not run, because an earlier call of this reply failed. Send it again if it still applies.")
         if tool.pages:
             arguments["room"] = min(tool.pages, max_tokens or tool.pages) * BYTES_PER_TOKEN
         if tool.effect == "shell":
@@ -57,11 +69,18 @@ async def call_tool(
     text = sanitize(result.text) or "(no output)"
     if tool and tool.max_tokens:
         text = _capped(context, text, min(tool.max_tokens, max_tokens or tool.max_tokens) * BYTES_PER_TOKEN)
+    if tool and not tool.raw_schema and (paths := [*result.changed, *filter(None, [arguments.get("path")])]):
+        text += sanitize(new_instructions(context, paths))
     diff = clip(sanitize(result.diff), MAX_JOURNAL_CHARS) if result.diff else None
     seconds = time.monotonic() - started
     log.debug("%s: tool %s (%s) %s in %.3f s", context.task, name, call, "failed" if result.error else "ok", seconds)
-    context.emit(ToolReturned(context.task, call, clip(text, MAX_JOURNAL_CHARS), result.error, diff))
+    context.emit(ToolReturned(context.task, call, clip(text, MAX_JOURNAL_CHARS), result.error, diff, name))
     return replace(result, text=text, diff=diff)
+
+
+def _needs_approval(context: Context, arguments: dict[str, Any]) -> bool:
+    mode = context.config.settings.permissions.shell
+    return bool(arguments.get("outside")) or mode == "ask" or (mode == "auto" and not context.shell.confined)
 
 
 def batches(tools: Sequence[Tool], calls: Sequence[tuple[str, Arguments]]) -> list[list[int]]:
@@ -112,7 +131,11 @@ def _unwrap(tools: Sequence[Tool], name: str, args: Arguments) -> tuple[str, Any
     if any(tool.name == name and tool.behind for tool in tools) and isinstance(given, dict) and "name" in given:
         beside = {key: value for key, value in given.items() if key not in ("name", "args")}
         if given.get("args") is not None or beside:
-            return str(given["name"]), parse_json(given.get("args") or beside)
+            name, given = str(given["name"]), parse_json(given.get("args") or beside)
+    known = {item.name: item for item in _reachable(tools) if isinstance(item, Tool)}
+    name, given = habits.meant(name, given, known)
+    if name in known and not known[name].raw_schema and isinstance(given, dict):
+        given = habits.translated(name, given, known[name].schema)
     return name, given
 
 
@@ -151,7 +174,7 @@ def _coerce(value: Any, shape: dict[str, Any]) -> Any:
     if kind == "array":
         return [_coerce(item, shape.get("items", {})) for item in (value if isinstance(value, list) else [value])]
     if kind == "object" and isinstance(value, dict) and (fields := shape.get("properties")):
-        optional = fields.keys() - shape.get("required", ())
+        optional = fields.keys() - {*shape.get("required", ()), "old", "new"}  # An edit may be from or to nothing.
         given = {key: item for key, item in value.items() if item is not None and not (item == "" and key in optional)}
         return {key: _coerce(item, fields.get(key, {})) for key, item in given.items()}
     return str(value) if kind == "string" and type(value) is int else value

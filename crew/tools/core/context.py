@@ -65,6 +65,8 @@ class Context:
     """Wraps whatever may change files, so that undo can tell crew's edits from the user's. It nests."""
     cleanup: AsyncExitStack
     """Closed when the agent's work in this checkout ends."""
+    can_ask: bool = True
+    """False under --no-input."""
     state: AgentState = field(default_factory=AgentState)
     call: str = ""
     """The id of the current tool call: unique in the run, and the same when a resumed run repeats the call."""

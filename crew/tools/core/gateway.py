@@ -21,7 +21,7 @@ MAX_FULL_LISTING = 6000
 """A toolset whose tools take more characters than this to describe is listed with a line for each."""
 
 
-def gateway(behind: Sequence[Tool | LazyToolset]) -> Tool:
+def gateway(context: Context, behind: Sequence[Tool | LazyToolset]) -> Tool:
     """The tool itself only describes: `calls` sends a call that has `args` to the tool that it names."""
 
     async def describe(context: Context, name: str = "", **_: object) -> str:
@@ -36,13 +36,14 @@ def gateway(behind: Sequence[Tool | LazyToolset]) -> Tool:
         return f"{lines}\n\nGive one of these names for its arguments."
 
     text = "More tools. Give `name` alone to read how one works, then `name` and `args` to call it."
-    if tools := [item.name for item in behind if isinstance(item, Tool)]:
+    if tools := [item.name for item in behind if isinstance(item, Tool) and item.works(context)]:
         text += f" Tools: {', '.join(tools)}."
     if toolsets := [
         f"{s.name} ({s.hint})" if s.hint else s.name for s in behind if isinstance(s, LazyToolset) and s.listed
     ]:
         text += f" Groups, whose name lists their tools: {', '.join(toolsets)}."
-    return Tool("tools", text, describe, raw_schema=SCHEMA, behind=tuple(behind))
+    useful = bool(tools) or any(isinstance(item, LazyToolset) for item in behind)
+    return Tool("tools", text, describe, raw_schema=SCHEMA, behind=tuple(behind), works=lambda _: useful)
 
 
 def usage_text(tool: Tool) -> str:

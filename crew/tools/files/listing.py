@@ -160,6 +160,8 @@ def _pathspecs(folder: Path, pattern: str) -> list[str]:
     globs = [glob if "/" in glob else f"**/{glob}" for glob in expanded or [pattern or "*"]]
     if any(".." in glob.split("/") or glob.startswith("/") for glob in globs):
         raise ToolError("A glob cannot leave the folder that is searched. Name the folder in `path`.")
+    # Brackets are as likely to be a folder's name, as in app/[lang], as a choice of characters.
+    globs += [re.sub(r"(?<!\\)\[", r"\\[", glob) for glob in globs if "[" in glob]
     return [f":(glob){prefix}{glob.removeprefix('./')}" for glob in globs]
 
 

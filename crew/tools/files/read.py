@@ -9,7 +9,8 @@ from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.files.access import readable
 from crew.tools.files.content import Text, load
-from crew.tools.files.media import has_spotter, keep, kind_of, too_large
+from crew.tools.files.media import has_spotter, keep, kind_of, save_received, too_large
+from crew.tools.files.notebook import as_notebook
 
 LINES = 2000
 THREAD_FROM_BYTES = 256 << 10
@@ -17,9 +18,11 @@ THREAD_FROM_BYTES = 256 << 10
 
 
 @tool(max_tokens=None, pages=25_000)
-async def read(context: Context, path: str, offset: int = 0, limit: int = 0, column: int = 0, *, room: int) -> Result:
-    """Read a file as numbered lines, from line `offset`, for `limit` lines. Also shows images and PDFs, and lists
-    folders."""
+async def read(
+    context: Context, path: str, offset: int = 0, limit: int = 0, column: int = 0, cell: str = "", *, room: int
+) -> Result:
+    """Read a file as numbered lines, from line `offset`, for `limit` lines. Also shows images, PDFs and a notebook's
+    cells, and lists folders."""
     file = await readable(context, path)
     size = file.stat().st_size if file.is_file() else 0
 
@@ -36,7 +39,15 @@ async def read(context: Context, path: str, offset: int = 0, limit: int = 0, col
             otherwise = " If you cannot see it, use `look_at`." * has_spotter(context)
             return Result(f"{path} ({size} bytes) is attached.{otherwise}", media=[named])
         record_hash(context, file, data)
-        return Result(_page(shown_lines(Text(data, path).seen), offset, limit, column, room) or "(empty file)")
+        text = Text(data, path)
+        if not (notebook := as_notebook(text)):
+            return Result(_page(shown_lines(text.seen), offset, limit, column, room) or "(empty file)")
+        only = notebook.index(cell) if cell else None
+        page = _page(shown_lines(notebook.shown(only)), offset, limit, column, room, numbered=False) or "(no cells)"
+        images = (
+            [save_received(context, file.stem, image) for image in notebook.images(only)] if only is not None else []
+        )
+        return Result("\n".join([page, *(i.text for i in images)]), media=[path for i in images for path in i.media])
 
     return work() if size < THREAD_FROM_BYTES else await asyncio.to_thread(work)
 

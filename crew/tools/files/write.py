@@ -1,25 +1,26 @@
 """Changing files."""
 
 import asyncio
-import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from crew.text import MASK, listed, mask
+from crew.text import MASK, listed
 from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.files.access import shown, workspace, writable
-from crew.tools.files.content import BOM, Text, excerpt, is_binary, load, masked_error, unified
-from crew.tools.files.nearest import nearest
+from crew.tools.files.content import Text, is_binary, load, masked_error, unified
+from crew.tools.files.notebook import as_notebook, joined
 from crew.tools.files.read import is_stale, record_hash, shown_lines
+from crew.tools.files.replace import Edit, NotFound, replaced
 from crew.workspace.disk import save
 from crew.workspace.git.index_sync import unrecorded
 from crew.workspace.secrets import is_secret
 from crew.workspace.snapshots import backups
 from crew.workspace.worktrees import authored
 
-Changes = Mapping[Path, tuple[bytes | None, bytes]]
-"""Each file's bytes before (None if it is new) and after."""
+Changes = Mapping[Path, tuple[bytes | None, bytes | None]]
+"""Each file's bytes before and after. None stands for no file."""
 
 
 @tool("writes", max_tokens=None)
@@ -44,36 +45,60 @@ async def write(context: Context, path: str, content: str) -> Result:
     if changes[file][0] is None and is_secret(shown(context, file)):
         report += " Its name marks it as secret, so it cannot be read back and stays out of commits."
     result = await commit(context, changes, report)
-    record_hash(context, file, changes[file][1])
+    record_hash(context, file, changes[file][1] or b"")
     return result
 
 
 @tool("writes", repeatable=False, max_tokens=None)
-async def edit(context: Context, path: str, old: str, new: str, all: bool = False) -> Result:
-    """Replace the exact text `old`, without line numbers, by `new`. It must occur once, unless `all` is true."""
-    file = await writable(context, path)
-    old, new = (part.replace("\r\n", "\n").removeprefix(BOM) for part in (old, new))
-    if old == new:
-        raise ToolError("`old` and `new` are the same.")
+async def edit(
+    context: Context,
+    path: str,
+    old: str | None = None,
+    new: str | None = None,
+    all: bool = False,
+    edits: list[Edit] | None = None,
+) -> Result:
+    """Replace the exact text `old`, without line numbers, by `new`. It must occur once, unless `all` is true. `edits`
+    makes several in order, all or none."""
+    file, steps = await writable(context, path), list(edits or [])
+    if old or new or not steps:
+        if old is None or new is None:
+            raise ToolError("Nothing was done. Give both `old` and `new`, or `edits`.")
+        steps.insert(0, Edit(old=old, new=new, all=all))
 
     def work() -> tuple[Changes, str]:
-        before = load(file, path)
-        text = Text(before, path)
-        if not old and text.seen:
-            raise ToolError("`old` is empty. To insert, give the text next to the place in both `old` and `new`.")
-        starts = [found.start() for found in re.finditer(re.escape(old), text.seen)]
-        if not starts:
-            raise _not_found(text, old)
-        if not all and (again := text.seen.find(old, starts[0] + 1)) > 0:
-            places = starts if len(starts) > 1 else [starts[0], again]
-            lines = ", ".join(str(text.seen.count("\n", 0, start) + 1) for start in places[:10])
-            raise ToolError(f"`old` occurs {len(places)} times (lines {lines}). Give more of the text, or set `all`.")
-        after = text.replaced((start, start + len(old), new) for start in starts)
-        line = text.seen.count("\n", 0, starts[0]) + 1
-        return {file: (before, after)}, f"at line {line}" if len(starts) == 1 else f"in {len(starts)} places"
+        before = after = load(file, path)
+        places = []
+        for number, step in enumerate(steps, 1):
+            try:
+                after, where = _edited(Text(after, path), step)
+            except ToolError as error:
+                raise ToolError(f"No edit was made. Edit {number}: {error}") if len(steps) > 1 else error from None
+            places.append(where)
+        return {file: (before, after)}, "; ".join(places)
 
     changes, where = await asyncio.to_thread(work)
     return await commit(context, changes, f"Edited {shown(context, file)} {where}.")
+
+
+def _edited(text: Text, edit: Edit) -> tuple[bytes, str]:
+    """In a notebook, `old` is looked for in the cells as `read` shows them, and only then in its JSON."""
+    if not (notebook := as_notebook(text)):
+        return replaced(text, edit)
+    sources = dict(enumerate(joined(cell.get("source")) for cell in notebook.cells))
+    exact = {index: source for index, source in sources.items() if edit.old in source}
+    if not exact and edit.old in text.seen:
+        return replaced(text, edit)
+    found = []
+    for index, source in (exact or sources).items():
+        with suppress(NotFound):
+            notebook.set_source(index, replaced(Text(source.encode(), text.name), edit)[0].decode())
+            found.append(str(index + 1))
+    if not found:
+        raise ToolError(f"`old` is in no cell of {text.name}. Read it again. An edit stays within one cell.")
+    if len(found) > 1 and not (edit.all and exact):
+        raise ToolError(f"`old` is in cells {listed(found)}. Give more of the text, or set `all`.")
+    return notebook.saved(), f"in cell {listed(found)}, which was not run again"
 
 
 async def commit(context: Context, changes: Changes, report: str) -> Result:
@@ -84,7 +109,7 @@ async def commit(context: Context, changes: Changes, report: str) -> Result:
     _write_all(context, changes)
     if servers:
         report += await servers.new_errors(changes, known)
-    return Result(report, diff=await asyncio.to_thread(difference, context, changes))
+    return Result(report, diff=await asyncio.to_thread(difference, context, changes), changed=list(changes))
 
 
 async def _handle_ignored(context: Context, changes: Changes) -> str:
@@ -109,14 +134,16 @@ def _write_all(context: Context, changes: Changes) -> None:
         for file, (before, after) in changes.items():
             if before != after:
                 authored.note(context.checkout, path=file)
-                save(file, after)
+                file.unlink() if after is None else save(file, after)
                 done.append(file)
     except BaseException:
         for file in done:
             file.unlink() if (before := changes[file][0]) is None else save(file, before)
         raise
     for file, (before, after) in changes.items():
-        if before is not None and not is_stale(context, file, before):
+        if after is None:
+            context.state.file_hashes.pop(file, None)
+        elif before is not None and not is_stale(context, file, before):
             record_hash(context, file, after)
 
 
@@ -125,14 +152,3 @@ def difference(context: Context, changes: Changes) -> str:
         return "" if data is None or is_binary(data) else "\n".join(shown_lines(Text(data, "").seen))
 
     return "\n".join(unified(shown(context, file), seen(old), seen(new)) for file, (old, new) in changes.items())
-
-
-def _not_found(text: Text, old: str) -> ToolError:
-    if MASK in old and old in mask(text.seen):
-        return masked_error()
-    lines = shown_lines(text.seen)
-    if (near := nearest(lines, old)) is None:
-        return ToolError(f"`old` is not in {text.name}, and nothing there is like it. Read the file again.")
-    rows = "\n".join(f"{number + 1}\t{excerpt(lines[number])}" for number in near[:40])
-    spacing = " ".join(lines[near.start : near.stop]).split() == old.split()
-    return ToolError(f"`old` is not in {text.name}. Nearest{', differing only in whitespace' * spacing}:\n{rows}")

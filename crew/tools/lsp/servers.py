@@ -108,7 +108,8 @@ class LanguageServers:
                 if old[message] < 0:
                     rows.append(f"\n{shown(self.context, file)}:{line}: {headline(message, 300)}")
         more = f"\n[and {len(rows) - 20} more]" if len(rows) > 20 else ""
-        return f"\nNew errors:{''.join(rows[:20])}{more}" if rows else ""
+        unchecked = f"\n[At most {MAX_CHECKED} of the files were checked for errors.]" * (len(files) > MAX_CHECKED)
+        return (f"\nNew errors:{''.join(rows[:20])}{more}" if rows else "") + unchecked
 
     def _language(self, file: Path) -> Language | None:
         every = languages(self.context.config.settings)

@@ -12,6 +12,7 @@ from crew.tools.files.access import readable, shown, workspace, writable
 from crew.tools.files.content import Text, excerpt, load
 from crew.tools.files.read import text_lines
 from crew.tools.files.write import commit
+from crew.tools.lsp.catalog import languages
 from crew.tools.lsp.positions import TextDocument, locations, path_of
 from crew.tools.lsp.servers import MAX_OPEN, LanguageServers, read_text
 from crew.tools.search.find import files_containing, search_scope
@@ -25,7 +26,12 @@ KINDS = {2: "module", 5: "class", 6: "method", 7: "property", 8: "field", 9: "co
 KINDS |= {11: "interface", 12: "function", 13: "variable", 14: "constant", 23: "struct"}
 
 
-@tool(rare=True, group="code", max_tokens=None, pages=25_000)
+def _has_server(context: Context) -> bool:
+    places = workspace(context), context.checkout.origin
+    return context.shell.usable and any(each.installed(*places) for each in languages(context.config.settings))
+
+
+@tool(rare=True, group="code", max_tokens=None, pages=25_000, works=_has_server)
 async def lsp(
     context: Context,
     action: Action,
@@ -62,7 +68,7 @@ async def lsp(
     return "\n".join(page) or "Nothing found."
 
 
-@tool("writes", rare=True, group="code", repeatable=False, max_tokens=None)
+@tool("writes", rare=True, group="code", repeatable=False, max_tokens=None, works=_has_server)
 async def rename(context: Context, path: str, line: int, symbol: str, new_name: str, nth: int = 1) -> Result:
     """Rename a symbol everywhere it is used, through the language server: in all files or none. Give the `symbol`
     and a `line` of `path` that it is on, with `nth` if it is there more than once."""
@@ -117,16 +123,14 @@ async def _about_symbol(
         return [f"'{symbol}' {'can' if possible else 'cannot'} be renamed there."]
     if action == "definition":
         return await _quoted(context, locations(await client.request_for(file, "definition", position=position)))
-    _open(
-        client,
-        await files_containing(
-            await LanguageServers.of(context).sources(client.language), symbol.rpartition(".")[2], "-w"
-        ),
-    )
+    sources = await LanguageServers.of(context).sources(client.language)
+    _open(client, users := await files_containing(sources, symbol.rpartition(".")[2], "-w"))
     found = locations(
         await client.request_for(file, "references", position=position, context={"includeDeclaration": True})
     )
-    return await _quoted(context, sorted(found, key=lambda place: (place[0], place[1]["start"]["line"])))
+    rows = await _quoted(context, sorted(found, key=lambda place: (place[0], place[1]["start"]["line"])))
+    unsure = f"[{len(users)} files hold the word, and the server was shown {MAX_OPEN}. Confirm with grep.]"
+    return rows + [unsure] * (len(users) > MAX_OPEN)
 
 
 def _open(client: "LspClient", users: list[Path]) -> None:

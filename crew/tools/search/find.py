@@ -15,6 +15,7 @@ from crew.tools.files.listing import Scope, git, scope
 
 MAX_FILES = 300
 MAX_LINES = 200
+MAX_AROUND = 50
 FILES_PER_COMMAND = 1000
 
 
@@ -43,7 +44,8 @@ async def glob(context: Context, pattern: str, path: str = "") -> str:
 async def grep(context: Context, pattern: str, path: str = "", glob: str = "", around: int = 0) -> str:
     """Search file contents by Perl regex; `(?i)` ignores case. `glob` limits the files, `around` adds lines of
     context. Skips ignored files unless `path` names them."""
-    around = min(max(around, 0), 50)
+    notes = [f"[`around` is at most {MAX_AROUND}.]"] * (around > MAX_AROUND)
+    around = min(max(around, 0), MAX_AROUND)
     limit = MAX_LINES * (3 if around else 1)
     target = await readable(context, path)
     place = await search_scope(context, str(target.parent) if target.is_file() else path, glob)
@@ -52,7 +54,7 @@ async def grep(context: Context, pattern: str, path: str = "", glob: str = "", a
     rows = [f"{shown(context, place.top / line.file)}:{line.number}:{excerpt(line.text)}" for line in found[:limit]]
     if len(found) > limit:
         rows.append("[There are more. Narrow the pattern, the path or the glob.]")
-    return "\n".join(rows) or "No matches."
+    return "\n".join(rows + notes) if rows else "No matches."
 
 
 async def search_scope(context: Context, path: str, pattern: str = "") -> Scope:

@@ -37,8 +37,8 @@ class RankedFile(NamedTuple):
 
 @tool(rare=True, group="code")
 async def search(context: Context, query: str, path: str = "") -> str:
-    """Find the code that a question in plain words is about, such as "where are retries configured", best first. It
-    matches words and their forms, not meaning, so add the words that the code might use."""
+    """Find the code that a question in plain words is about, such as "where are retries configured": the 8 best
+    files under 1 MB. It matches words and their forms, not meaning, so add the words that the code might use."""
     meanings = stems(query)
     if not meanings:
         raise ToolError("The query has no word to search for. Name what the code does.")

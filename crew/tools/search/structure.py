@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from crew.text import clip, mask
+from crew.text import clip, listed, mask
 from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.core.programs import ast_grep
@@ -25,7 +25,11 @@ PREVIEW = 15_000
 _VARIABLE = re.compile(r"\$+[A-Z_][A-Z0-9_]*")
 
 
-@tool(rare=True, group="code")
+def _installed(context: Context) -> bool:
+    return ast_grep().path is not None
+
+
+@tool(rare=True, group="code", works=_installed)
 async def ast_search(context: Context, pattern: str, lang: str, path: str = "") -> str:
     """Find code by its syntax, whatever its layout, and never in comments or strings. `pattern` is one complete
     expression or statement in `lang` (python, ts, tsx, js, go, rust, java, c, ...), in which $NAME stands for one node
@@ -42,7 +46,7 @@ async def ast_search(context: Context, pattern: str, lang: str, path: str = "") 
     return ("\n".join(rows) or "No matches.") + warnings
 
 
-@tool("writes", rare=True, group="code", repeatable=False, max_tokens=None)
+@tool("writes", rare=True, group="code", repeatable=False, max_tokens=None, works=_installed)
 async def ast_replace(
     context: Context, pattern: str, rewrite: str, lang: str, path: str = "", apply: bool = False
 ) -> Result:
@@ -124,11 +128,11 @@ async def _matches(
         output, warning = await run_search(place.top, *argv, lines=limit + 1 - len(matches))
         matches += await asyncio.to_thread(list, map(json.loads, output.split(b"\n")[:-1]))
         if word and (unread := await asyncio.to_thread(_undecodable, some)):
-            warning += f"Skipped, as they are not UTF-8: {', '.join(shown(context, f) for f in unread[:10])}"
+            warning += f"Skipped, as they are not UTF-8: {listed([shown(context, file) for file in unread])}"
         warnings[f"\n{warning}" if warning else ""] = None
         if len(matches) > limit:
             break
     for match in matches:
         match["file"] = place.top / match["file"]
     matches.sort(key=lambda m: (str(m["file"]), m["range"]["byteOffset"]["start"], -m["range"]["byteOffset"]["end"]))
-    return matches, "".join(list(warnings)[:3])
+    return matches, "".join(warnings)

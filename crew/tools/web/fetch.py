@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
-from crew.text import fitting, mask
+from crew.text import clip, fitting, mask
 from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.files.content import is_binary
@@ -31,7 +31,7 @@ async def web_fetch(context: Context, url: str, offset: int = 0, *, room: int) -
             return save_received(context, "download", page.data)
         text = mask(await asyncio.to_thread(_readable, page))
         if page.status >= 400:
-            raise ToolError(f"{page.url} answered HTTP {page.status}.\n{text[:500]}".strip())
+            raise ToolError(f"{page.url} answered HTTP {page.status}.\n{clip(text, 500)}".strip())
         pages[url] = text if page.url == url else f"[From {page.url}]\n{text}"
     text, start = pages[url], max(offset, 0)
     if start and start >= len(text):

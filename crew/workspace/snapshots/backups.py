@@ -42,7 +42,7 @@ def kept(run_folder: Path) -> list[Backup]:
     return [Backup(**json.loads(file.read_bytes())) for file in sorted(run_folder.glob(f"{FOLDER}/*.json"))]
 
 
-def keep(run_folder: Path, path: str, before: bytes | None, after: bytes) -> None:
+def keep(run_folder: Path, path: str, before: bytes | None, after: bytes | None) -> None:
     """Call this before the file is written."""
     place = _place(run_folder, path)
     earlier = Backup(**json.loads(place.read_bytes())) if place.exists() else None

@@ -41,7 +41,7 @@ def raw(seat, name, args, **options):
         ("write", '{"path": "app.py", "content": "cut of', "not a complete JSON object"),
         ("write", "[1]", "not a complete JSON object"),
         ("write", "[" * 100_000, "not a complete JSON object"),
-        ("write", {"file": "app.py", "content": ""}, "path: Field required"),
+        ("write", {"place": "app.py", "content": ""}, "path: Field required"),
         ("write", {"path": "app.py", "content": None}, "content: Field required"),
         ("write", {"path": "app.py", "content": "", "append": True}, "append: Extra"),
         ("write", {"path": "app.py/x", "content": ""}, "app.py"),

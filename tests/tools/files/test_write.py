@@ -91,7 +91,7 @@ def test_an_ambiguous_edit_names_the_lines_and_all_changes_each(seat, repo):
 
 def test_a_miss_shows_the_nearest_lines_of_a_huge_file(seat, repo):
     (repo / "f.py").write_text("".join(f"def step_{n}(value):\n\treturn value + {n}\n" for n in range(100_000)))
-    text = seat("edit", path="f.py", old="def step_87654(value):\n    return value + 87654", new="").text
+    text = seat("edit", path="f.py", old="def step_87654(value):\nreturn value + 87654", new="pass").text
     assert "only in whitespace" in text and "175309\tdef step_87654(value):" in text
     assert "175310\t" in seat("edit", path="f.py", old="def step_87654(valeu):\n\treturn 87654", new="").text
     assert "nothing there is like it" in seat("edit", path="f.py", old="class Zebra: ...", new="").text

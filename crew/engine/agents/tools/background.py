@@ -1,7 +1,7 @@
 """Starting work without waiting for it, reading it and cancelling it."""
 
 from crew.engine.agents.delegation import child_job, report
-from crew.engine.agents.tools.caller import CallerContext
+from crew.engine.agents.tools.caller import CallerContext, may_delegate
 from crew.errors import suggest
 from crew.journal import display, sessions
 from crew.journal import events as ev
@@ -9,7 +9,7 @@ from crew.text import clip
 from crew.tools.core.base import Result, ToolError, tool
 
 
-@tool("none")
+@tool("none", works=may_delegate)
 async def background(context: CallerContext, prompt: str, agent: str | None = None, notify: bool = True) -> str:
     """Like `delegate`, but returns an id at once. With `notify` the result comes to you as a message, so never poll:
     do other work, or end your turn and you are woken when it is ready."""
@@ -20,7 +20,7 @@ async def background(context: CallerContext, prompt: str, agent: str | None = No
     return f"Started in the background, id: {job.task}\n{then}"
 
 
-@tool("none", rare=True, group="background")
+@tool("none", rare=True, group="background", works=may_delegate)
 async def background_read(context: CallerContext, id: str, wait: bool = False) -> str | Result:
     """The result of your background job, or how far it has got. `wait` waits for it to end."""
     run, parent, jobs = context.caller
@@ -36,7 +36,7 @@ async def background_read(context: CallerContext, id: str, wait: bool = False) -
     return f"{task.id} is {task.status} {display.task_time(task)}".strip() + latest
 
 
-@tool("none", rare=True, group="background")
+@tool("none", rare=True, group="background", works=may_delegate)
 async def background_cancel(context: CallerContext, id: str) -> str | Result:
     """Cancel your background job, once nobody needs its result. A writer's change is not merged."""
     run, parent, jobs = context.caller

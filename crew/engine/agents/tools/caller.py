@@ -18,3 +18,11 @@ class Caller(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class CallerContext(Context):
     caller: Caller
+
+
+def may_delegate(context: CallerContext) -> bool:
+    return context.caller.job.depth < context.config.settings.limits.depth
+
+
+def may_run_plans(context: CallerContext) -> bool:
+    return may_delegate(context) and context.caller.run.has_repo

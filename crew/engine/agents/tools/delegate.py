@@ -1,11 +1,11 @@
 """Handing a job to another agent and waiting for it."""
 
 from crew.engine.agents.delegation import child_job, run_child
-from crew.engine.agents.tools.caller import CallerContext
+from crew.engine.agents.tools.caller import CallerContext, may_delegate
 from crew.tools.core.base import Result, tool
 
 
-@tool("none")
+@tool("none", works=may_delegate)
 async def delegate(
     context: CallerContext,
     prompt: str,

@@ -12,7 +12,7 @@ PAGE = 24_000
 
 @tool("none", rare=True)
 async def session_list(context: Context, limit: int = 20) -> str:
-    """The project's conversations, newest first: id, time, agent and first words."""
+    """Up to 200 of the project's conversations, newest first: id, time, agent and first words."""
     found = stored.recent(context.conversation.journal, min(max(limit, 1), 200))
     return "\n".join(
         f"{s.id} {time.strftime('%Y-%m-%d %H:%M', time.localtime(s.updated))} {s.agent}"
@@ -23,7 +23,7 @@ async def session_list(context: Context, limit: int = 20) -> str:
 
 @tool("none", rare=True)
 async def session_search(context: Context, query: str) -> str:
-    """The messages of other conversations that hold every word of `query`, newest first."""
+    """The 20 newest messages of other conversations that hold every word of `query`."""
     found = stored.search(context.conversation.journal, query, skip=context.conversation.id)
     return "\n".join(f"{m.session} #{m.message} {m.agent} {m.role}: {m.excerpt}" for m in found) or "No match."
 

@@ -8,7 +8,7 @@ from pydantic import WithJsonSchema
 from crew.config.definitions import teams
 from crew.config.definitions.plans import Plan, parse_plan
 from crew.engine.agents.delegation import admit, has_shell, report
-from crew.engine.agents.tools.caller import CallerContext
+from crew.engine.agents.tools.caller import CallerContext, may_run_plans
 from crew.engine.agents.tools.planning import Tasks
 from crew.engine.jobs import Job
 from crew.engine.run import Run
@@ -24,7 +24,7 @@ from crew.tools.core.base import Result, ToolError, tool
 Commands = list[Annotated[Any, WithJsonSchema({"type": "string"})]]
 
 
-@tool("none", alone=True)
+@tool("none", alone=True, works=may_run_plans)
 async def team_create(context: CallerContext, plan_id: str, tasks: Tasks, checks: Commands | None = None) -> str:
     """Save a graph of tasks for `team_run`. A task gets the results and changes of those it depends on; the rest run
     at once. `checks` are commands that must pass on the whole result."""
@@ -32,7 +32,7 @@ async def team_create(context: CallerContext, plan_id: str, tasks: Tasks, checks
     return f"Saved {plan.plan_id}, with {display.plural(len(plan.tasks), 'task')}. Nothing runs until `team_run`."
 
 
-@tool("none")
+@tool("none", works=may_run_plans)
 async def team_run(context: CallerContext, plan_id: str) -> Result:
     """Run a saved plan and wait for its results. If all succeeds, its checked change is merged into your files."""
     run, parent, _ = context.caller
