@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 
 from crew.config.definitions.plans import Task
+from crew.engine.agents.memory_hooks import FIX_FINDING
 from crew.engine.run import Run
 from crew.engine.run_log import Memo
 from crew.engine.verify.baseline import unheard_old_failures
 from crew.journal import events as ev
 from crew.journal.conversations import Conversation
 from crew.journal.state import TaskState
-from crew.text import bullets, clip, listed, sections
+from crew.text import bullets, clip, headline, listed, sections
 
 AMENDED = """\
 From crew: the user has added to the request. This overrides what you were told wherever the two differ. Act on it \
@@ -62,8 +63,9 @@ def research(brief: ev.Briefed, task: Task | None = None) -> str:
 def reports(tasks: Iterable[TaskState]) -> str:
     """What each task says that it did, assumed and left undone."""
     return "\n\n".join(
-        f"## {task.id}{'' if task.status == 'done' else f' ({task.stage or task.status})'}"
-        + (f", which changed {listed(task.files, 30)}" if task.files else "")
-        + f"\n{clip(task.error or task.result or task.prompt, REPORT_LIMIT)}"
+        f"## {task.id}{'' if task.status == 'done' else f' ({task.stage or task.status})'}\n"
+        + f"Its task: {headline(task.prompt.removeprefix(FIX_FINDING), 300 if task.result else REPORT_LIMIT)}\n"
+        + (f"It changed: {listed(task.files, 30)}\n" if task.files else "")
+        + clip(task.error or task.result or "", REPORT_LIMIT)
         for task in tasks
     )

@@ -61,7 +61,9 @@ def add_jobs(
     return jobs
 
 
-def task_prompt(run: Run, task: Task, job: Job, goal: str = "", brief: ev.Briefed | None = None) -> str:
+def task_prompt(
+    run: Run, task: Task, job: Job, goal: str = "", brief: ev.Briefed | None = None, checks: Sequence[str] = ()
+) -> str:
     earlier = [run.state.tasks[need] for need in run.state.tasks[job.task].depends_on]
     results = [
         f"## {need.id}\n{clip(need.result or need.error or '', RESULT_LIMIT)}"
@@ -71,6 +73,7 @@ def task_prompt(run: Run, task: Task, job: Job, goal: str = "", brief: ev.Briefe
     facts = sections(
         files_you_are_expected_to_change="\n".join(task.files),
         command_that_must_pass=task.verify,
+        checks_that_the_plan_adds="\n".join(checks),
         results_of_earlier_tasks="\n\n".join(results),
     )
     if not brief:

@@ -69,7 +69,8 @@ class PlanRun:
         brief = self.run.state.briefs.get(self.candidate.key)
         if brief and any(other.session == job.session and other.task != job.task for other in self.writers):
             return job.prompt  # Its conversation has the brief.
-        return task_prompt(self.run, task, job, self.candidate.goal, brief)
+        own = [check.run for check in self.checks.all if check not in configured(self.run) and check.when != "final"]
+        return task_prompt(self.run, task, job, self.candidate.goal, brief, own if brief else ())
 
     @property
     def fixer(self) -> dict[str, Any]:

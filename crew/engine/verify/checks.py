@@ -174,7 +174,9 @@ class Checks:
     async def gate(self, commit: str) -> tuple[str, str]:
         """The commit to land, and what keeps it from landing. A check that was red gates merges once it has passed,
         and until then only by the tests that passed on the base."""
-        commit, found = await self.on_result(commit, "merge", await self.gating())
+        if not (gating := await self.gating()):
+            return commit, ""
+        commit, found = await self.on_result(commit, "merge", gating)
         blocking = []
         for each in (each for each in found if not each.passed):
             base = (await self.on_base_so_far([each.result]))[each.result.command]
