@@ -4,13 +4,15 @@ from crew.config.definitions.agents import Agent
 from crew.config.definitions.skills import Skill
 from crew.config.load import Config
 from crew.config.mcp_servers import Server
-from crew.text import headline
+from crew.text import headline, listed
 from crew.tools.core.base import tool
 from crew.tools.core.context import Context
 
 LISTING = 6000
 """The characters of a prompt that the descriptions share, as long as each gets `SHORTEST`."""
 SHORTEST, LONGEST = 120, 400
+MOST_DESCRIBED, MOST_NAMED = 80, 50
+"""More descriptions would double every request, so the agent is told to ask for them."""
 
 
 @tool("none", works=lambda context: bool(_loadable(context.config, context.agent)))
@@ -62,5 +64,8 @@ def skill_sections(config: Config, agent: Agent) -> list[str]:
     sections = [_instructions(config, agent, given) for given in config.skills.given(agent.skills)]
     if can_load(config, agent) and (others := _loadable(config, agent)):
         listing = _lines(others, min(max(LISTING // len(others), SHORTEST), LONGEST))
+        if len(others) > MOST_DESCRIBED:
+            names = listed((found.name for found in others), MOST_NAMED)
+            listing = f"{names}\nBefore you start, call it with no name to learn what each is for."
         sections.append(f"# Skills\nBefore work that one of these covers, load it with `skill`.\n{listing}")
     return sections
