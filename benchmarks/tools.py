@@ -13,8 +13,11 @@ from crew.demo.script import call, cast
 from tests.support.context import Seat, seated
 from tests.support.mcp_server import local, serving
 from tests.support.pictures import PNG
+from tests.support.plans import events
 
 SIZES = (100, 50_000)
+TARGETS = {100: 50, 50_000: 300}
+"""Milliseconds for a command of the lead's."""
 CORE = "MAX_RETRIES = 3\n\n\ndef send_request(url):\n    return url\n"
 MODULE = '''"""Part {n} of the order service."""
 
@@ -116,6 +119,21 @@ def in_a_run(place: World, size: str) -> list[Row]:
     ]
 
 
+def leads_command(place: World, size: str, target: int) -> Row:
+    """The command runs in the lead's worktree, and its change is recorded and carried over."""
+    commands = [call("bash", command=f"echo {number} > changed.txt") for number in range(21)]
+    with place.model(cast({"@captain": [*commands, "Done."]})) as server:
+        place.run("run", "Change it")
+    if (place.repo / "changed.txt").read_text() != "20\n":
+        raise RuntimeError(f"bash answered: {server.requests[-1].last}")
+    calls = zip(events(place.repo, "tool_called"), events(place.repo, "tool_returned"), strict=True)
+    first, *others = (returned.at - called.at for called, returned in calls)
+    note = f"the project's first took {first:.1f} s"
+    return Row(
+        f"A lead's bash call that changes one file, {size}", statistics.median(others) * 1000, "ms", target, note
+    )
+
+
 def measure() -> list[Row]:
     rows = []
     with serving(lambda r: r.reply(200, PAGE if r.path == "/long" else PAGE[:200], "text/html")) as site:
@@ -127,7 +145,7 @@ def measure() -> list[Row]:
                     for name, seconds in timings(seat, site.url):
                         note = "" if seconds else "needs playwright-mcp and chromium"
                         rows.append(Row(f"{name}, {size}", seconds and seconds * 1000, "ms", note=note))
-                rows += in_a_run(place, size)
+                rows += [*in_a_run(place, size), leads_command(place, size, TARGETS[count])]
     return rows
 
 

@@ -8,7 +8,7 @@ from typer.core import TyperGroup
 SECTIONS = {
     "Start work": ("run", "plan", "team", "loop", "project", "demo"),
     "Follow and steer": ("status", "watch", "web", "logs", "send", "answer", "pause", "stop", "resume"),
-    "The result": ("check", "diff", "apply", "undo", "sessions", "usage"),
+    "The result": ("check", "diff", "apply", "undo", "rewind", "sessions", "usage"),
     "Set up": ("init", "doctor", "trust", "config", "agents", "commands", "skills", "mcp", "memory", "worker", "gc"),
 }
 

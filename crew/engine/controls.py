@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-from crew.engine.delivery.apply import HEARTBEAT
 from crew.engine.run import POLL_SECONDS, Run
 from crew.journal import events as ev
 from crew.text import mask
@@ -34,6 +33,5 @@ def apply_controls(run: Run, halt: Callable[[], None]) -> None:
 
 async def listen(run: Run, halt: Callable[[], None]) -> None:
     while True:
-        (run.folder / HEARTBEAT).touch()
         apply_controls(run, halt)
         await asyncio.sleep(POLL_SECONDS)

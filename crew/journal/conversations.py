@@ -37,6 +37,36 @@ class Conversation:
         row = self.journal.db.execute("SELECT agent FROM sessions WHERE id = ?", (self.id,)).fetchone()
         return row[0] if row else None
 
+    def updated(self) -> float:
+        """When its last turn began."""
+        row = self.journal.db.execute("SELECT updated FROM sessions WHERE id = ?", (self.id,)).fetchone()
+        return row[0] if row else 0
+
+    def runs(self) -> list[str]:
+        """Those that it has messages of, oldest first."""
+        turns = self.journal.db.execute("SELECT turn FROM messages WHERE session = ? ORDER BY seq", (self.id,))
+        known = set(self.journal.runs())
+        return [run for run in dict.fromkeys(turn.partition("/")[0] for (turn,) in turns) if run in known]
+
+    def cut(self, run: str, *, copy: str) -> None:
+        """Remove all from the run's first message on. The whole of it is kept as the conversation `copy`."""
+        db, ids = self.journal.db, {"id": self.id, "copy": copy, "run": f"{run}/"}
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            db.execute("INSERT INTO sessions SELECT :copy, run, task, agent, updated FROM sessions WHERE id = :id", ids)
+            db.execute(
+                "INSERT INTO messages (session, turn, role, text, data) "
+                "SELECT :copy, turn, role, text, data FROM messages WHERE session = :id ORDER BY seq",
+                ids,
+            )
+            db.execute(
+                "DELETE FROM messages WHERE session = :id "
+                "AND seq >= (SELECT min(seq) FROM messages WHERE session = :id AND instr(turn, :run) = 1)",
+                ids,
+            )
+            # A provider CLI's own session still has the rest, so it must start anew from the transcript.
+            db.execute("UPDATE messages SET data = json_remove(data, '$.session') WHERE session = :id", ids)
+
     def append(self, message: Message) -> None:
         self.journal.db.execute(
             "INSERT INTO messages (session, turn, role, text, data) VALUES (?, ?, ?, ?, ?)",

@@ -421,12 +421,19 @@ class Landed(Event, kind="landed"):
 
 
 @dataclass
+class Rewound(Event, kind="rewound"):
+    """The user took the run out of its conversation."""
+
+
+@dataclass
 class Changed(Event, kind="changed"):
-    """The user's tree went, or is about to go, from one snapshot to another."""
+    """The files in which two commits differ went, or are about to go, from one to the other in the user's tree."""
 
     before: str
     after: str
     undo: bool = False
+    exact: bool = False
+    """The commits have ignored files too, so one that `before` lacks was really not there."""
 
 
 @dataclass

@@ -73,9 +73,10 @@ def latest(journal: Journal) -> Session:
 
 
 def runs_of(journal: Journal, session: str) -> list[str]:
-    """Those that have a task in the conversation, oldest first."""
+    """Those that have a task in the conversation, oldest first, but for those that were rewound."""
     sql = "SELECT run FROM events WHERE kind = 'task_added' AND json_extract(data, '$.session') = ? ORDER BY seq"
-    return list(dict.fromkeys(run for (run,) in journal.db.execute(sql, (session,))))
+    runs = dict.fromkeys(run for (run,) in journal.db.execute(sql, (session,)))
+    return [run for run in runs if not journal.of_kind(run, ev.Rewound)]
 
 
 def transcript(journal: Journal, session: str) -> list[Message]:

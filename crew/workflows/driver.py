@@ -116,7 +116,6 @@ def _report_bug(run: Run, error: Exception) -> str:
 async def _work(run: Run, request: Request, halt: Callable[[], None]) -> ev.RunEnded:
     branch = None
     if run.has_repo:
-        await run.applier.recover()
         branch = run.state.branch or await run.repo.git("branch", "--show-current")
     stored = asdict(replace(request, prompt=mask(request.prompt)))
     run.emit(ev.RunStarted(stored, run.settings.budget.model_dump(), branch, run.executor.remote))

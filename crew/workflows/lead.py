@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -10,8 +11,10 @@ from crew.engine.agents.ask import ask_agent
 from crew.engine.agents.attachments import for_the_lead
 from crew.engine.agents.delegation import submitted_text
 from crew.engine.agents.followups import late_notes, open_todos
-from crew.engine.delivery.apply import revert
+from crew.engine.concurrency import cancel
 from crew.engine.delivery.deliver import deliver, report
+from crew.engine.delivery.revert import spans_of, unlisted, without
+from crew.engine.delivery.rewind import undone_since
 from crew.engine.jobs import Job
 from crew.engine.preflight import preflight
 from crew.engine.run import NEEDS_GIT, Run
@@ -29,7 +32,10 @@ from crew.journal.state import TaskState
 from crew.text import listed
 from crew.workflows.briefing import earlier_work
 from crew.workflows.requests import heading
+from crew.workspace.disk import parents
 from crew.workspace.snapshots.snapshot import snapshot
+from crew.workspace.worktrees.mirror import without_noise
+from crew.workspace.worktrees.toolchains import is_output
 
 
 def lead_role(run: Run) -> Task:
@@ -77,9 +83,13 @@ async def work(run: Run) -> str:
         job = replace(job, prompt=job.prompt + await run.step("lead/earlier", partial(_unreported, run, session)))
     if run.state.changes and run.state.changes[-1].undo:
         await run.step(f"lead/undone/{len(run.state.changes)}", partial(_tell_of_undo, run, job.task))
+    if run.has_repo and run.request.session:
+        await run.step("lead/undone/earlier", partial(_tell_of_earlier_undos, run, job))
     if run.state.notes_closed:
         run.emit(ev.NotesClosed(False))
     answer = await (_on_branch(run, role, job) if writes and not run.request.apply else _in_place(run, job))
+    if writes and (replaced := await _replaced_unlisted(run)):
+        run.warn(f"Also changed or deleted, though git does not track them: {listed(replaced)}. Undo restores them.")
     if todos := open_todos(run, job.task):
         run.warn(f"{job.task} left these todos open: {'; '.join(todos)}")
     return answer
@@ -94,6 +104,15 @@ async def _unreported(run: Run, session: str) -> str:
     return f"\n\nFrom crew: the run before this request did not finish. {last.reason}\n{earlier_work(last)}"
 
 
+async def _replaced_unlisted(run: Run) -> list[str]:
+    """Files of the user's that the result does not list, and that are no logs or build output."""
+    spans, first = await spans_of(run.repo, run.state.changes), dict[str, str]()
+    for span in reversed(spans):
+        first |= await run.repo.changed(*span)
+    paths = without_noise(path for path in await unlisted(run.repo, spans) if first[path] != "A")
+    return [path for path in paths if not any(is_output(run.repo.root / each) for each in (*parents(path), path))]
+
+
 async def _tell_of_undo(run: Run, task: str) -> None:
     undo = run.state.changes[-1]
     files = listed(await run.repo.changed(undo.before, undo.after))
@@ -103,6 +122,11 @@ async def _tell_of_undo(run: Run, task: str) -> None:
     run.emit(
         ev.NoteSent(task, f"The user undid your earlier changes to: {files}. Read the files before you rely on them.")
     )
+
+
+async def _tell_of_earlier_undos(run: Run, job: Job) -> None:
+    for note in await undone_since(run.journal, run.repo, job.session):
+        run.emit(ev.NoteSent(job.task, note))
 
 
 def _must_check(run: Run) -> bool:
@@ -128,12 +152,20 @@ class _ChecksByBase:
     """The checks start on the base at the lead's first edit, so that they are done there by the time it is."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._started = run, list[Checks]()
+        self._run, self._started, self._looking = run, list[Checks](), list[asyncio.Future[None]]()
+        run.cleanup.push_async_callback(cancel, self._looking)
         run.listeners.append(self._on_event)
 
     def _on_event(self, event: ev.Event) -> None:
-        if isinstance(event, ev.Changed) and not self._started and len(self._run.state.changes) == 1:
-            self._start(event.before)
+        if isinstance(event, ev.Changed) and not self._started and all(each.done() for each in self._looking):
+            self._looking[:] = [asyncio.ensure_future(self._start_if_listed(event))]
+
+    async def _start_if_listed(self, change: ev.Changed) -> None:
+        run, repo = self._run, self._run.repo
+        with suppress(CrewError):  # They then start at the end.
+            paths = await repo.changed(change.before, change.after)
+            if configured(run) and paths.keys() - set(await unlisted(repo, [(change.before, change.after)])):
+                self._start((await without(repo, await snapshot(repo, run.checkout), run.state.changes)).base)
 
     def _start(self, base: str) -> Checks:
         self._started.append(checks := Checks(self._run, "lead", base))
@@ -143,6 +175,7 @@ class _ChecksByBase:
 
     async def on(self, base: str) -> Checks:
         """The user's own edits move the base."""
+        await asyncio.gather(*self._looking)
         if self._started and not await self._run.repo.changed(self._started[-1].base, base):
             return self._started[-1]
         return self._start(base)
@@ -166,6 +199,11 @@ async def _in_place(run: Run, job: Job) -> str:
     if candidate:
         files = list(await run.repo.changed(candidate.base, candidate.tip))
         run.emit(ev.TaskEnded(job.task, "done", answer, files=files))
+        if candidate.gone:
+            run.warn(
+                f"Part of the run's change is no longer in your files, as after `git stash`: {listed(candidate.gone)}. "
+                "What is left is not the whole result, and is not verified."
+            )
         await deliver(run, candidate)
     return answer or submitted_text(run, job.task)
 
@@ -198,11 +236,13 @@ async def _until_accepted(run: Run, job: Job, checks: _ChecksByBase) -> tuple[st
 async def _candidate(run: Run, by_base: _ChecksByBase | None) -> Candidate:
     """The user's tree as it is, against the same tree without the run's changes."""
     now = await snapshot(run.repo, run.checkout)
-    base = await revert(run.repo, now, run.state.changes, lambda conflicts: None)
+    reverted = await without(run.repo, now, run.state.changes)
+    base = reverted.base
     await run.repo.keep(f"{run.id}/lead/base", base)
     await run.repo.keep(f"{run.id}/lead/tip", now)
     needed = by_base and (await run.repo.changed(base, now) or _must_check(run))
     checks = await by_base.on(base) if by_base and needed else Checks(run, "lead", base)
     if checks.all:
         warn_of_left_out(run)
-    return Candidate("lead", heading(run.request), run.request.prompt, run.checkout, checks, base, now, applied=True)
+    title, goal = heading(run.request), run.request.prompt
+    return Candidate("lead", title, goal, run.checkout, checks, base, now, applied=True, gone=reverted.gone)

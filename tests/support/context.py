@@ -64,7 +64,7 @@ async def working(root, *, tools=None, handed=(), writes=True, settings=None, co
         return await ask(command, ["yes", "no"]) == "yes"
 
     @contextlib.asynccontextmanager
-    async def recording():
+    async def recording(files):
         seat.recordings += 1
         yield
 

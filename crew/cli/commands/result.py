@@ -74,6 +74,26 @@ def undo(name: common.RunName = None, yes: Annotated[bool, typer.Option("--yes",
 
 
 @app.command()
+def rewind(name: common.RunName = None, yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False) -> None:
+    """Take files and conversation back to before a run, and keep your own edits."""
+    import asyncio
+
+    from crew.engine.delivery.rewind import last_standing, rewind
+
+    journal = common.journal()
+    run = journal.find(name) if name else last_standing(journal)
+    report = asyncio.run(rewind(common.root(), run))
+    common.show(f"Went back to before run {run}, and took back changes in: {listed(report.files, 30) or 'no file'}")
+    notes = list(report.notes)
+    if report.session:
+        notes.append(f'To go on from there: crew run --session {report.session} "your request"')
+        notes.append(f"The conversation as it was is kept as {report.copy}.")
+    if report.undone:
+        notes.append(f"To restore the files: {' && '.join(f'crew undo {each}' for each in reversed(report.undone))}")
+    common.tell("\n".join(notes))
+
+
+@app.command()
 def gc(
     days: Annotated[float, typer.Option(metavar="N", min=0, help="Keep runs that are newer than N days.")] = 30,
     discard: Annotated[

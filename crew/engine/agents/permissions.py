@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from crew.engine.delivery.apply import last_alive
+from crew.engine.agents.lead_shell import LeadShell
 from crew.engine.run import Run
 from crew.engine.run_log import Memo
 from crew.journal.state import RunState
@@ -24,7 +24,7 @@ async def _permitted(run: Run, key: str, task: str | None, text: str) -> bool:
 
 
 def _period(run: Run, state: RunState) -> hooks.Period:
-    end = math.inf if state.status == "running" else last_alive(run.journal.run_folder(state.id), state)
+    end = math.inf if state.status == "running" else state.updated + 0.25
     return hooks.Period(state.started, end, state.changes[0].before if state.changes else "HEAD")
 
 
@@ -54,6 +54,8 @@ def agent_shell(run: Run, task: str, checkout: Checkout, writes: bool, readable:
             )
         return edited
 
+    if writes and checkout.is_users:
+        return LeadShell(run, task, approve=approve, readable=readable, changed_hooks=changed_hooks)
     return Shell(checkout, run.settings, writes=writes, approve=approve, readable=readable, changed_hooks=changed_hooks)
 
 

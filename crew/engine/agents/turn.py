@@ -90,7 +90,7 @@ async def _run_agent(run: Run, job: Job, checkout: Checkout, background: Backgro
             guard=run.guard,
             notes=notes,
             ask=ask,
-            recording=run.applier.recording if job.writes and checkout.is_users else nullcontext,
+            recording=run.applier.writing if job.writes and checkout.is_users else nullcontext,
             cleanup=cleanup,
             can_ask=not run.request.no_input,
             caller=Caller(run, job, background),

@@ -1,31 +1,44 @@
-"""Every change that a run makes to the user's tree: making it, recording it and taking it back."""
+"""Every change that a run makes to the user's tree. Each is recorded, with all that it replaces, before it is made."""
 
 import asyncio
+import sqlite3
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from crew.engine.jobs import MergeRejection
 from crew.engine.run_log import Memo, RunLog
+from crew.errors import CrewError
 from crew.journal import events as ev
-from crew.journal.state import RunState
 from crew.workspace.checkout import Checkout
+from crew.workspace.disk import parents
 from crew.workspace.git.merge import merge, overlay
 from crew.workspace.git.repo import Repo
+from crew.workspace.snapshots.capture import Source, capture
 from crew.workspace.snapshots.snapshot import Moved, snapshot, switch
 
-HEARTBEAT = "heartbeat"
-_RECORDING: Memo[str] = Memo("recording")
 _APPLYING: Memo[list[str]] = Memo("applying")
 _APPLIED: Memo[str] = Memo("applied")
+
+
+@dataclass
+class Carried:
+    source: str
+    """A commit with the files as the command left them."""
+    merged: list[str] = field(default_factory=list)
+    """Those that somebody else had changed too."""
+    conflicts: list[str] = field(default_factory=list)
+    """Those that stay as somebody else left them."""
 
 
 class Applier:
     def __init__(self, log: RunLog, repo: Repo) -> None:
         self._log, self._repo = log, repo
-        self._depth = 0
         self._locks: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.written = set[str]()
+        """The files that the lead's tools have written."""
 
     async def apply(self, key: str, checkout: Checkout, base: str, tip: str) -> str | MergeRejection:
         """Merge the change from `base` to `tip` into the files as they are now, and return a snapshot of the result.
@@ -43,7 +56,7 @@ class Applier:
                     return MergeRejection(now, merged.tree, merged.conflicts)
                 after = await repo.commit(merged.tree, [now], "Applied")
                 _APPLYING.set(log, [now, after], key)
-                if checkout.is_users and not self._depth and merged.tree != await repo.tree_of(now):
+                if checkout.is_users and merged.tree != await repo.tree_of(now):
                     await self.record(now, after)
                 try:
                     await switch(repo, checkout, now, after)
@@ -54,70 +67,97 @@ class Applier:
                     _APPLIED.set(log, after, key)
         return applied
 
-    async def record(self, before: str, after: str, *, undo: bool = False) -> None:
-        log, repo = self._log, self._repo
-        both = await repo.commit(await repo.tree_of(after), [before, after], "Keeps a change's two sides")
-        await repo.keep(f"{log.id}/changes/{len(log.state.changes)}", both)
-        log.emit(ev.Changed(before, after, undo))
+    async def record(self, before: str, after: str, *, undo: bool = False, exact: bool = False) -> None:
+        repo = self._repo
+        await repo.keep(
+            self._ref, await repo.commit(await repo.tree_of(after), [before, after], "A change's two sides")
+        )
+        self._log.emit(ev.Changed(before, after, undo, exact))
+
+    @property
+    def _ref(self) -> str:
+        return f"{self._log.id}/changes/{len(self._log.state.changes)}"
+
+    async def _sides(self, paths: Collection[str], old: Source, new: Source) -> tuple[str, str, list[str]]:
+        """The run's last change with these files as in `old`, the same with them as in `new`, and those that differ."""
+        repo, changes = self._repo, self._log.state.changes
+        start = changes[-1].after if changes else await snapshot(repo, repo.checkout)
+        before, after = await capture(repo, self._ref, start, paths, old, new)
+        changed = await repo.changed(before, after)
+        # `start` may have a file, long gone, where one of these needs a folder.
+        if stale := [path for path in changed.keys() - paths if not (repo.root / path / ".git").exists()]:
+            (start,) = await capture(repo, self._ref, start, stale, repo.root)
+            before, after = await capture(repo, self._ref, start, paths, old, new)
+            changed = await repo.changed(before, after)
+        return before, after, list(changed)
 
     @asynccontextmanager
-    async def recording(self) -> AsyncIterator[None]:
-        """Tells the lead's edits from the user's, by a snapshot on each side of whatever the lead does."""
-        repo = self._repo
-        async with self._locks[repo.checkout.path]:
-            if not self._depth:
-                _RECORDING.set(self._log, await snapshot(repo, repo.checkout))
-            self._depth += 1
+    async def _recorded(self, before: str, after: str) -> AsyncIterator[None]:
+        self._log.emit(ev.Changed(before, after, exact=True))
         try:
             yield
-        finally:
-            async with self._locks[repo.checkout.path]:
-                self._depth -= 1
-                if not self._depth:
-                    await self._close(await snapshot(repo, repo.checkout))
+        except (CrewError, OSError):  # Nothing was written. If that cannot be noted, undo finds it so.
+            with suppress(sqlite3.OperationalError):
+                self._log.emit(ev.Changed(after, before, exact=True))
+            raise
 
-    async def recover(self) -> None:
-        """Close a recording that a killed process left open. What changed after its last heartbeat is the user's."""
-        log, repo = self._log, self._repo
-        if not (before := _RECORDING.get(log)):
-            return
-        now, died = await snapshot(repo, repo.checkout), last_alive(log.folder, log.state)
-        ours = [path for path in await repo.changed(before, now) if _changed_at(repo.root / path) <= died]
-        await self._close(await repo.commit(await overlay(repo, before, now, ours), [before], "Recovered"))
+    @asynccontextmanager
+    async def writing(self, files: Mapping[str, tuple[bytes | None, bytes | None]]) -> AsyncIterator[None]:
+        """Wraps a file tool's write, which is all or nothing, of the user's files from these bytes to those."""
+        async with self._locks[self._repo.checkout.path]:
+            old, new = ({path: sides[side] for path, sides in files.items()} for side in (0, 1))
+            before, after, changed = await self._sides(files.keys(), old, new)
+            self.written.update(files)
+            if not changed:
+                yield
+                return
+            async with self._recorded(before, after):
+                yield
 
-    async def _close(self, after: str) -> None:
-        if (before := _RECORDING.get(self._log)) and await self._repo.changed(before, after):
-            await self.record(before, after)
-        _RECORDING.set(self._log, None)
+    async def carry(self, folder: Path, paths: Collection[str], bases: Callable[[], Mapping[str, str]]) -> Carried:
+        """Merge these files of the lead's worktree into the user's tree.
 
+        `bases` names those that have changed there too, each with a commit of the version that both started from.
+        """
+        repo, blocked = self._repo, set[str]()
+        async with self._locks[repo.checkout.path]:
+            while True:
+                before, after, changed = await self._sides(paths, repo.root, folder)
+                both = bases()
+                result = Carried(after, list(both), sorted(blocked))
+                if both or blocked:
+                    after = await self._merged(before, result, both)
+                    changed = list(await repo.changed(before, after))
+                if not changed:
+                    return result
+                if after != result.source:
+                    await repo.keep(self._ref, after)
+                try:
+                    async with self._recorded(before, after):
+                        await switch(repo, repo.checkout, before, after, exact=True)
+                    return result
+                except Moved as moved:
+                    near = {*moved.paths, *(folder for path in moved.paths for folder in parents(path))}
+                    hit = {path for path in changed if path in near or not {*parents(path)}.isdisjoint(moved.paths)}
+                    if hit <= blocked:
+                        raise
+                    blocked |= hit
 
-def last_alive(folder: Path, state: RunState) -> float:
-    """The latest moment at which a run that is not running can have changed a file."""
-    return max(_changed_at(folder / HEARTBEAT), state.updated) + 0.25
+    async def _merged(self, ours: str, carried: Carried, bases: Mapping[str, str]) -> str:
+        repo, base = self._repo, ours
+        for commit in set(bases.values()):
+            base = await overlay(repo, base, commit, [path for path in bases if bases[path] == commit])
+        merged = await merge(repo, ours, carried.source, base)
+        # git names a file that a folder is in the way of `path~side`.
+        named = {*carried.conflicts, *merged.conflicts, *(path.rpartition("~")[0] for path in merged.conflicts)}
+        differing = [*await repo.changed(ours, merged.tree), *await repo.changed(ours, carried.source)]
+        kept = {path for path in differing if not named.isdisjoint([*parents(path), path])}
+        carried.conflicts = sorted(kept & (await repo.changed(ours, carried.source)).keys())
+        return await repo.commit(await overlay(repo, merged.tree, ours, kept), [ours, carried.source], "Applied")
 
-
-def _changed_at(path: Path) -> float:
-    """A deleted file was last changed when its folder was."""
-    return next(place.lstat().st_ctime for place in (path, *path.parents) if place.is_symlink() or place.exists())
-
-
-def since_undo(changes: Sequence[ev.Changed]) -> Sequence[ev.Changed]:
-    """The changes since the last undo, which took back all before it."""
-    return changes[max((number + 1 for number, change in enumerate(changes) if change.undo), default=0) :]
-
-
-async def revert(repo: Repo, now: str, changes: Sequence[ev.Changed], on_conflict: Callable[[list[str]], None]) -> str:
-    """The snapshot `now` with the changes taken back. Where later edits are in the way, the old file is taken whole."""
-    head = await repo.head()
-    spans: list[tuple[str, str]] = []
-    for change in since_undo(changes):
-        joined = spans and await repo.tree_of(spans[-1][1]) == await repo.tree_of(change.before)
-        spans.append((spans.pop()[0] if joined else change.before, change.after))
-    for before, after in reversed(spans):
-        merged = await merge(repo, now, before, after)
-        tree = merged.tree
-        if merged.conflicts:
-            on_conflict(merged.conflicts)
-            tree = await overlay(repo, await repo.commit(tree, [now], "Conflicted"), before, merged.conflicts)
-        now = await repo.commit(tree, [head] if head else [], "The tree without the run's change")
-    return now
+    async def adopt(self, folder: Path, paths: Collection[str]) -> None:
+        """Record what a command outside the sandbox did to these files, whose old versions are in `folder`."""
+        async with self._locks[self._repo.checkout.path]:
+            before, after, changed = await self._sides(paths, folder, self._repo.root)
+            if changed:
+                self._log.emit(ev.Changed(before, after, exact=True))

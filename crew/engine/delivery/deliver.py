@@ -85,6 +85,8 @@ async def _commit(run: Run, candidate: Candidate) -> None:
                 f"{SWITCHED} The result is in your files, and not committed. "
                 "Switch back, or stay, and run `crew apply --commit`."
             )
+        if candidate.gone:
+            raise CrewError(f"Nothing was committed, because the change to {listed(candidate.gone)} is missing.")
         return await commit_change(run.repo, candidate.base, candidate.tip, headline(candidate.title, 72))
 
     run.emit(ev.Notice(f"Committed as {(await run.step(f'committed/{candidate.key}', commit))[:10]}."))
@@ -114,7 +116,7 @@ async def report(run: Run, candidate: Candidate, since: str | None = None) -> No
     files = list(await run.repo.changed(base, candidate.tip))
     result = ev.Delivered(base, candidate.tip, files, candidate.applied and bool(files), False, candidate.branch)
     if verdict:
-        verified = is_verified(verdict) and not candidate.builds_on_unapproved
+        verified = is_verified(verdict) and not candidate.builds_on_unapproved and not candidate.gone
         found = {name: getattr(verdict, name) for name in ("accepted", "checks", "tests", "evidence", "unchecked")}
         result = replace(result, verified=verified, **found)
     run.emit(result)

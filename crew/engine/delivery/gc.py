@@ -10,6 +10,7 @@ from crew.journal.store import Journal
 from crew.workspace.disk import remove
 from crew.workspace.git import repack
 from crew.workspace.git.repo import Repo, open_repo
+from crew.workspace.inplace.tree import remove_idle
 from crew.workspace.sandbox.caches import package_caches
 from crew.workspace.worktrees.pool import Pool
 
@@ -45,7 +46,8 @@ async def collect(root: Path, days: float, discard: Collection[str] = ()) -> lis
 
 async def _free_worktrees(pool: Pool, journal: Journal, discard: Collection[str]) -> list[str]:
     removed = await pool.collect(journal.is_live)
-    lines = [f"Removed {len(removed)} worktree{'s' * (len(removed) > 1)}."] if removed else []
+    count = len(removed) + remove_idle(pool.repo.root)
+    lines = [f"Removed {count} worktree{'s' * (count > 1)}."] if count else []
     for owner, ref in removed:
         if owner and owner.partition("/")[0] not in discard:
             if ref:

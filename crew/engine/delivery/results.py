@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from pathlib import Path
 
-from crew.engine.delivery.apply import Applier, revert, since_undo
+from crew.engine.delivery.apply import Applier
 from crew.engine.delivery.deliver import installs_needed
+from crew.engine.delivery.revert import Span, only, reversal, save_copy, since_undo, spans_of, unlisted, without
 from crew.engine.jobs import MergeRejection
 from crew.engine.run import NEEDS_GIT
 from crew.engine.run_log import Memo, RunLog
@@ -22,7 +23,6 @@ from crew.workspace.git.branches import commit_change
 from crew.workspace.git.repo import Repo, open_repo
 from crew.workspace.snapshots import backups
 from crew.workspace.snapshots.snapshot import snapshot, switch
-from crew.workspace.snapshots.write_tree import with_written
 
 _UNDOING: Memo[int] = Memo("undoing")
 """While an undo is under way: how many changes the run has, with that one."""
@@ -47,9 +47,7 @@ async def _reopened(root: Path, run_id: str) -> AsyncIterator[tuple[RunLog, Repo
     with journal.take_over(run_id):
         if not (repo := await open_repo(root)):
             raise Refused(NEEDS_GIT)
-        applier = Applier(run, repo)
-        await applier.recover()
-        yield run, repo, applier
+        yield run, repo, Applier(run, repo)
 
 
 async def span(repo: Repo, state: RunState) -> tuple[str, str] | None:
@@ -60,7 +58,7 @@ async def span(repo: Repo, state: RunState) -> tuple[str, str] | None:
     if "main" in state.tips:
         return state.bases["main"], state.tips["main"]
     if changes := list(dropwhile(lambda change: change.undo, reversed(state.changes)))[::-1]:
-        return await revert(repo, changes[-1].after, changes, lambda conflicts: None), changes[-1].after
+        return (await without(repo, changes[-1].after, changes)).base, changes[-1].after
     return (delivered.base, delivered.tip) if delivered else None
 
 
@@ -86,7 +84,7 @@ async def apply(root: Path, run_id: str, *, commit: bool = False) -> FileChanges
         if not (commits := await span(repo, run.state)) or not (files := await repo.changed(*commits)):
             raise Refused(f"Run {run_id} has no change to apply.")
         (base, tip), delivered = commits, run.state.delivered
-        before = await snapshot(repo, repo.checkout)
+        before, last = await snapshot(repo, repo.checkout), run.state.changes[-1:]
         after = await applier.apply(f"by-hand/{time.time()}", repo.checkout, base, tip)
         if isinstance(after, MergeRejection):
             branch = f" It is on branch {delivered.branch}, to merge by hand." if delivered and delivered.branch else ""
@@ -94,6 +92,10 @@ async def apply(root: Path, run_id: str, *, commit: bool = False) -> FileChanges
                 f"The result conflicts with your edits in: {listed(after.conflicts)}. Nothing was changed.{branch}"
             )
         report = FileChanges(list(await repo.changed(before, after)), applied=True)
+        for undone in [(change.before, change.after) for change in last if change.undo]:
+            if others := await unlisted(repo, [undone]):
+                await _reverse(run, repo, report, [await only(repo, undone, others)], applier, exact=True)
+                _UNDOING.set(run, None)
         _swap_backups(run, root, report)
         result = delivered or ev.Delivered(base, tip, [], applied=True, verified=False)
         verified = result.verified and result.tip == tip and not await repo.changed(tip, after)
@@ -115,36 +117,50 @@ def _title(run: RunLog) -> str:
 
 async def undo(root: Path, run_id: str) -> FileChanges:
     """Take back the run's changes, or its last undo. One that was cut short is finished instead."""
-
-    def refuse(conflicts: list[str]) -> None:
-        raise CrewError(
-            f"The same lines were edited since, in: {listed(conflicts)}. Nothing was changed. "
-            f"`crew diff {run_id}` shows what the run did."
-        )
-
     async with _reopened(root, run_id) as (run, repo, applier):
-        changes = run.state.changes
+        changes = list(run.state.changes)
         if not changes and not backups.kept(run.folder):
             raise Refused(f"Run {run_id} changed none of your files, so there is nothing to undo.{_other_run(run)}")
-        now = await snapshot(repo, repo.checkout)
-        now = await with_written(repo, now, [(change.before, change.after) for change in since_undo(changes)])
-        if changes and _UNDOING.get(run) == len(changes):
-            last = changes[-1]
-            redo = not last.undo
-            after = await revert(repo, now, [ev.Changed(last.after, last.before)], refuse)
+        if is_undoing(run.state):
+            last, report = changes[-1], FileChanges([], applied=not changes[-1].undo)
+            await _reverse(run, repo, report, [(last.after, last.before)], None, exact=last.exact)
         else:
-            redo = bool(changes) and changes[-1].undo
-            after = await revert(repo, now, [replace(changes[-1], undo=False)] if redo else changes, refuse)
-            _UNDOING.set(run, len(changes) + 1)
-            await applier.record(now, after, undo=not redo)
-        await switch(repo, repo.checkout, now, after)
-        report = FileChanges(list(await repo.changed(now, after)), applied=redo)
+            report = FileChanges([], applied=bool(changes) and changes[-1].undo)
+            changes = [replace(changes[-1], undo=False)] if report.applied else list(since_undo(changes))
+            exact = all(change.exact for change in changes)
+            await _reverse(run, repo, report, await spans_of(repo, changes), applier, exact=exact)
         _swap_backups(run, root, report)
         report.notes += installs_needed(root, report.files)
         if run.state.delivered:
-            run.emit(replace(run.state.delivered, applied=redo, at=time.time()))
+            run.emit(replace(run.state.delivered, applied=report.applied, at=time.time()))
         _UNDOING.set(run, None)
         return report
+
+
+def is_undoing(state: RunState) -> bool:
+    """Whether an undo was cut short."""
+    return bool(state.changes) and state.memos.get(_UNDOING.name) == len(state.changes)
+
+
+async def _reverse(
+    run: RunLog, repo: Repo, report: FileChanges, spans: list[Span], applier: Applier | None, *, exact: bool
+) -> None:
+    """Take the spans back in the user's files. With no `applier`, that is recorded already."""
+    plan = await reversal(repo, run.id, spans)
+    if plan.conflicts:
+        raise CrewError(
+            f"The same lines were edited since, in: {listed(plan.conflicts)}. Nothing was changed. "
+            f"`crew diff {run.id}` shows what the run did."
+        )
+    for path, commit in plan.left.items():
+        copy = await save_copy(repo, commit, path, run.folder / "files")
+        where = f" Its other version is in {copy}" if copy else ""
+        report.notes.append(f"Left {path} as it is: git does not track it, and it was edited since.{where}")
+    if applier:
+        _UNDOING.set(run, len(run.state.changes) + 1)
+        await applier.record(plan.now, plan.after, undo=not report.applied, exact=exact)
+    await switch(repo, repo.checkout, plan.now, plan.after, exact=exact)
+    report.files += await repo.changed(plan.now, plan.after)
 
 
 def _swap_backups(run: RunLog, root: Path, report: FileChanges) -> None:

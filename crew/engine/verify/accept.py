@@ -46,6 +46,8 @@ class Candidate:
     branch: str | None = None
     builds_on_unapproved: bool = False
     """The user let an earlier result of the run through, though it had lost tests."""
+    gone: list[str] = field(default_factory=list)
+    """Files that the run changed in place, and that somebody has changed back."""
     prompts: list[str] = field(default_factory=list)
     """Those of its tasks, which stand for the request if there is no `goal`."""
     verdict: Verdict | None = None

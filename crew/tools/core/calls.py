@@ -5,7 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -56,8 +56,7 @@ async def call_tool(
             arguments["room"] = min(tool.pages, max_tokens or tool.pages) * BYTES_PER_TOKEN
         if tool.effect == "shell":
             authored.note(context.checkout, command=str(arguments.get("command", "")))
-        async with context.recording() if tool.effect in ("writes", "shell") else nullcontext():
-            output = await tool.function(context, **arguments)
+        output = await tool.function(context, **arguments)
         result = Result(output) if isinstance(output, str) else output
     except Stop:
         raise

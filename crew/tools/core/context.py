@@ -1,7 +1,7 @@
 """All that a tool or a runner may use while it works for one task."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,8 +61,8 @@ class Context:
     """Takes what was sent to this agent since the last call."""
     ask: Callable[[str, list[str]], Awaitable[str | None]]
     """Puts a question, with suggested answers, to the user. None under --no-input; raises Stop with nobody there."""
-    recording: Callable[[], AbstractAsyncContextManager[None]]
-    """Wraps whatever may change files, so that undo can tell crew's edits from the user's. It nests."""
+    recording: Callable[[Mapping[str, tuple[bytes | None, bytes | None]]], AbstractAsyncContextManager[object]]
+    """Wraps a file tool's write, given each file's bytes before and after, so that undo can take it back."""
     cleanup: AsyncExitStack
     """Closed when the agent's work in this checkout ends."""
     can_ask: bool = True

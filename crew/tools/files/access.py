@@ -21,7 +21,7 @@ def workspace(context: Context) -> Path:
 
 def shown(context: Context, file: Path) -> str:
     """A resolved path as the agent should name it."""
-    root, file = workspace(context), context.shell.checkout.own(file)
+    root, file = workspace(context), _own(context, file)
     return str(file.relative_to(root) if file.is_relative_to(root) else file)
 
 
@@ -65,14 +65,21 @@ async def writable(context: Context, path: str) -> Path:
     return real
 
 
+def _own(context: Context, path: Path) -> Path:
+    """Commands may see the workspace at another path, and print that."""
+    checkout = context.shell.checkout
+    if not checkout.is_leads:
+        return checkout.own(path)
+    return checkout.origin / path.relative_to(checkout.path) if path.is_relative_to(checkout.path) else path
+
+
 def _locate(context: Context, path: str) -> tuple[Path, Path]:
     """The path as it was named, and with its symlinks resolved."""
     if "\0" in path:
         raise ToolError("A path cannot hold a NUL character.")
     full = os.path.join(workspace(context), os.path.expanduser(path) if path.startswith("~/") else path)
-    own = context.shell.checkout.own  # Commands may see the workspace at the project's path, and print that.
-    full = str(own(Path(full)))
-    real = os.path.realpath(own(Path(os.path.realpath(full))))
+    full = str(_own(context, Path(full)))
+    real = os.path.realpath(_own(context, Path(os.path.realpath(full))))
     if real != os.path.realpath(real):  # At a symlink loop, realpath leaves the rest unresolved.
         raise ToolError(f"{path} leads through a loop of symlinks.")
     return Path(os.path.normpath(full)), Path(real)

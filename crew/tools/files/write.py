@@ -16,7 +16,6 @@ from crew.tools.files.replace import Edit, NotFound, replaced
 from crew.workspace.disk import save
 from crew.workspace.git.index_sync import unrecorded
 from crew.workspace.secrets import is_secret
-from crew.workspace.snapshots import backups
 from crew.workspace.worktrees import authored
 
 Changes = Mapping[Path, tuple[bytes | None, bytes | None]]
@@ -105,21 +104,20 @@ async def commit(context: Context, changes: Changes, report: str) -> Result:
     """Make the changes, and add to the report the errors that running language servers newly find."""
     servers = context.state.diagnostics
     known = await servers.errors(changes) if servers else {}
-    report += await _handle_ignored(context, changes)
-    _write_all(context, changes)
+    report += await _tell_of_ignored(context, changes)
+    async with context.recording({shown(context, file): sides for file, sides in changes.items()}):
+        _write_all(context, changes)
+    await context.shell.sync()
     if servers:
         report += await servers.new_errors(changes, known)
     return Result(report, diff=await asyncio.to_thread(difference, context, changes), changed=list(changes))
 
 
-async def _handle_ignored(context: Context, changes: Changes) -> str:
-    """No snapshot holds an ignored file. Keep the user's for undo, and tell a task whose work would stay behind."""
-    root, in_place = workspace(context), context.checkout.is_users
-    files = {shown(context, file): sides for file, sides in changes.items() if in_place or sides[0] is None}
-    names = await unrecorded(root, list(files)) if files else []
-    for name in names if in_place else ():
-        backups.keep(context.scratch.parent, name, *files[name])
-    if in_place or not (lost := [name for name in names if not is_secret(name)]):
+async def _tell_of_ignored(context: Context, changes: Changes) -> str:
+    """No snapshot holds an ignored file, so a task's work in one would stay behind."""
+    new = [shown(context, file) for file, (old, _) in changes.items() if old is None and not context.checkout.is_users]
+    names = await unrecorded(workspace(context), new) if new else []
+    if not (lost := [name for name in names if not is_secret(name)]):
         return ""
     return f" git ignores {listed(lost)} or does not look there, so it stays out of your result."
 

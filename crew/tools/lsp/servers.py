@@ -143,6 +143,7 @@ class LanguageServers:
 
     async def _sync_files(self, client: "LspClient", only: Collection[Path] | None = None) -> None:
         """Commands, delegates and the user change files too, and servers count on being told."""
+        await self.context.shell.sync()
         top, before = workspace(self.context), client.stamps
         if only is None or before is None:
             place = await self.sources(client.language, *MANIFESTS)

@@ -31,8 +31,11 @@ class Launch:
 
 def prepare(server: Server, shell: Shell, data: Path) -> Launch:
     """Raises Refused with the remedy. Nothing is started."""
-    root = shell.checkout.path
-    own = dict.fromkeys(("CREW_PROJECT", "CLAUDE_PROJECT_DIR", "workspaceFolder"), str(root))
+    root = seen = shell.checkout.path
+    if shell.checkout.is_leads:  # Its worktree is filled only when something starts.
+        root = shell.checkout.origin
+        seen = root if shell.confined and not server.spec.sandbox else shell.seen_at
+    own = dict.fromkeys(("CREW_PROJECT", "CLAUDE_PROJECT_DIR", "workspaceFolder"), str(seen))
     own["CREW_DATA"] = str(data)
     if server.folder:
         own["CREW_SKILL"] = str(server.folder)

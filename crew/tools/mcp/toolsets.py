@@ -5,6 +5,7 @@ import base64
 import importlib
 import json
 import re
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -95,7 +96,9 @@ async def _tools(lazy: LazyConnection, context: Context) -> list[Tool]:
 
 def _as_tool(context: Context, server: Server, connection: "Connection", tool: "types.Tool") -> Tool:
     async def call(context: Context, /, **args: Any) -> Result:
-        reply = await connection.use(lambda client: client.call_tool(tool.name, args))
+        outside = effect == "writes" and context.shell.confined and not server.spec.sandbox
+        async with context.shell.calling(outside=outside) if server.spec.command else nullcontext():
+            reply = await connection.use(lambda client: client.call_tool(tool.name, args))
         parts = [_part(context, server.name, block) for block in reply.content]
         text = "\n".join(part.text for part in parts)
         if not text and reply.structured_content is not None:
@@ -103,7 +106,7 @@ def _as_tool(context: Context, server: Server, connection: "Connection", tool: "
         return Result(text, error=bool(reply.is_error), media=[file for part in parts for file in part.media])
 
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-    # A writer's call to a local server may change files, which is recorded for undo.
+    # A writer's call to a local server may change files, so it runs alone.
     changes = bool(server.spec.command) if context.writes else not server.spec.read_only
     effect: Effect = "writes" if changes and not read_only else "reads"
     schema = {"type": "object"} | {key: value for key, value in tool.input_schema.items() if key != "$schema"}

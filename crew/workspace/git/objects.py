@@ -52,6 +52,10 @@ def tree_of(git: Git, name: str) -> str:
     return tree
 
 
+def remember_tree(commit: str, tree: str) -> None:
+    _trees[commit] = _trees[tree] = tree
+
+
 def parent_of(git: Git, commit: str) -> str | None:
     return git("rev-parse", "--quiet", "--verify", "--end-of-options", f"{commit}^", ok=(0, 1)) or None
 
@@ -149,5 +153,5 @@ def commit_tree(git: Git, tree: str, parents: Sequence[str], message: str) -> st
     arguments = [part for parent in dict.fromkeys(parents) for part in ("-p", parent)]
     commit = git("commit-tree", tree, *arguments, stdin=f"{message.replace(chr(0), '')}\n".encode(errors="replace"))
     if _ID.fullmatch(tree):
-        _trees[commit] = _trees[tree] = tree
+        remember_tree(commit, tree)
     return commit

@@ -76,10 +76,13 @@ class Store:
         """A commit that stays whole whatever the user does to their branches, their index and their objects."""
         self.hold(parents)
         commit = objects.commit_tree(self.own, tree, parents, message)
-        added = objects.added(self.own, parents[0] if parents else None, commit)
-        if borrowed := self._lacking(added):
-            self._copy(objects.present(self.own, borrowed), self.objects)
+        self.complete(parents[0] if parents else None, commit)
         return commit
+
+    def complete(self, parent: str | None, commit: str) -> None:
+        """Copy what the commit adds to its parent, where that is only borrowed."""
+        if borrowed := self._lacking(objects.added(self.own, parent, commit)):
+            self._copy(objects.present(self.own, borrowed), self.objects)
 
     def hold(self, commits: Iterable[str]) -> None:
         """Give a ref to those that are the user's."""

@@ -78,7 +78,7 @@ class Caches:
         for each in (each for toolchain in in_use(manifests) for each in toolchain.caches):
             if users := _users(each, checkout.origin):
                 self._share(each, users)
-        environments = python_env.poetry_environments(checkout.origin, manifests) if checkout.is_users else {}
+        environments = python_env.poetry_environments(checkout.origin, manifests) if not checkout.number else {}
         self.installed = list(environments.values())
         """The project's packages that lie outside it."""
         if environments:

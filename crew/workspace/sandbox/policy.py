@@ -123,14 +123,14 @@ class Policy:
         shown = [
             *(folder for folder in programs if not hidden.isdisjoint(folder.parents)),
             *(path.resolve() for path in (*readable, paths.config_home() / "skills", origin)),
-            _git_dir(root),
+            _git_dir(root if checkout.number else origin),
         ]
         needed = [root, *shown, *programs, _git_dir(origin), *self._caches.rules, sys.prefix, sys.base_prefix, __file__]
         self._rules = _kept_from_tmp([*needed, *os.environ.values()])
         self._rules |= dict.fromkeys([*hidden, *self._secrets], "hide")
         self._rules |= {path: "read" for path in shown if not path.is_relative_to(root)}
         self._rules |= self._caches.rules
-        if not checkout.is_users:
+        if checkout.number:
             for store in (checkout.home / name for name in STORE_LINKS):
                 if sandbox.MOUNTS:
                     self._rules[store] = Bind(store.resolve(), writable=False)
@@ -151,9 +151,9 @@ class Policy:
         rules = _kept_from_tmp(mentioned) | self._rules
         access: Access = "write" if writes else "read"
         rules |= dict.fromkeys([*self._granted, *self._caches.installed], access)
-        if not self._checkout.is_users:
+        if self._checkout.number:
             rules[provision.extra_packages(self._checkout)] = access
-        rules |= self._workspace(writes)
+        rules |= self._workspace(writes) | self._shared()
         rules |= {self._as_seen(path.resolve()): access for path, access in extra.items()}
         for path, rule in rules.items():
             if isinstance(rule, Overlay) and rule.upper and (writes or not path.is_relative_to(self._seen)):
@@ -195,6 +195,20 @@ class Policy:
         beneath = (path for path in self._secrets if any(path.is_relative_to(origin / name) for name in layers))
         rules |= dict.fromkeys(beneath, "hide")
         return rules | {root: Link(origin)}
+
+    def _shared(self) -> dict[Path, Rule]:
+        """The parts of the user's own tree that the lead's worktree shows."""
+        root, origin = self._checkout.path, self._checkout.origin
+        shared = {name: writes for name, writes in self._checkout.shared.copy().items() if is_plain(origin, name)}
+        rules: dict[Path, Rule] = {}
+        if self._mounted:
+            shared = {name: writes for name, writes in shared.items() if is_plain(root, name)}
+            # As mounts, the folders above cannot be renamed, which would take an empty mount point for the file.
+            above = (folder for name, writes in shared.items() if not writes for folder in parents(name))
+            rules = {origin / folder: Bind(root / folder, True) for folder in above if not folder.startswith(".crew")}
+        rules |= {origin / name: "write" if writes else "read" for name, writes in shared.items()}
+        inside = (path for path in self._secrets if any(path.is_relative_to(origin / name) for name in shared))
+        return rules | dict.fromkeys(inside, "hide")
 
     def _work_folder(self, upper: Path) -> Path:
         parent = self._checkout.home if upper.is_relative_to(self._checkout.path) else self._caches.folder

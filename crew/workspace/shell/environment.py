@@ -94,7 +94,7 @@ def in_checkout(base: dict[str, str], checkout: Checkout, seen: Path, import_roo
         env["VIRTUAL_ENV"] = str(venv)
         path.insert(0, str(venv / "bin"))
     env |= {"PATH": os.pathsep.join(dict.fromkeys(path)), "PWD": str(seen), "CREW_SLOT": str(checkout.number)}
-    if not checkout.is_users:
+    if checkout.number:
         for name in ("UV_PROJECT_ENVIRONMENT", "CARGO_TARGET_DIR", "PYTHONPYCACHEPREFIX"):
             env.pop(name, None)
         env["POETRY_VIRTUALENVS_IN_PROJECT"] = env["PIPENV_VENV_IN_PROJECT"] = "true"  # Not one that others share.
@@ -109,7 +109,7 @@ def redirect_paths(checkout: Checkout, check: str) -> str:
     root = str(checkout.path)
 
     def moved(found: re.Match[str]) -> str:
-        if not os.path.lexists(root + found[1]):
+        if not checkout.is_leads and not os.path.lexists(root + found[1]):
             return found[0]
         before = re.sub(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", "", check[: found.start()])
         mark = next((character for character in before if character in "'\""), "")

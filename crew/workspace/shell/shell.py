@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -206,7 +206,7 @@ class Shell:
 
     async def prepare(self, *, retry: bool = True) -> str | None:
         """Makes a worktree ready for commands. Returns what went wrong, if anything did."""
-        if self.checkout.is_users:
+        if not self.checkout.number:
             return None
         runtime = provision.Runtime(
             self._set_up, self.mounted, lambda: bubblewrap.can_overlay(self.checkout.home.parents[1])
@@ -215,6 +215,13 @@ class Shell:
         if self._import_roots is None:
             self._import_roots = await provision.import_roots(self.checkout, runtime)
         return failure
+
+    async def sync(self) -> None:
+        """Where the agent's files are not those of its commands: gives each side the other's changes."""
+
+    def calling(self, *, outside: bool) -> AbstractAsyncContextManager[None]:
+        """Wraps a request to a server, which may change files. One that is `outside` has no sandbox."""
+        return nullcontext()
 
     async def _set_up(self, command: str, runs_project_code: bool) -> tuple[int, str]:
         if runs_project_code and not self.confined:
@@ -259,7 +266,7 @@ class Shell:
             )
             env = environment.as_the_user(self.checkout, self.settings, hooks=not edited)
             return _Launch(_bash(command), env, note, observer)
-        if check and self.seen_at != self.checkout.origin:
+        if (check or self.checkout.is_leads) and self.seen_at != self.checkout.origin:
             command = environment.redirect_paths(self.checkout, command)
         extra: dict[Path, Access] = {observer.folder: "write"} if observer else {}
         command = observer.adapt(command) if observer else command

@@ -1,4 +1,4 @@
-"""Files that an agent edits in the user's tree and that no snapshot holds, such as ignored ones, kept for undo."""
+"""The copies that crew 0.1.0 kept of the ignored files that its file tools edited. Undo still swaps them."""
 
 import hashlib
 import json
@@ -40,14 +40,6 @@ def _store(run_folder: Path, backup: Backup) -> None:
 
 def kept(run_folder: Path) -> list[Backup]:
     return [Backup(**json.loads(file.read_bytes())) for file in sorted(run_folder.glob(f"{FOLDER}/*.json"))]
-
-
-def keep(run_folder: Path, path: str, before: bytes | None, after: bytes | None) -> None:
-    """Call this before the file is written."""
-    place = _place(run_folder, path)
-    earlier = Backup(**json.loads(place.read_bytes())) if place.exists() else None
-    other = earlier.other if earlier and not earlier.undone else _text(before)
-    _store(run_folder, Backup(path, _digest(after), other))
 
 
 def swap(run_folder: Path, root: Path, *, undo: bool) -> Iterator[tuple[str, bool]]:

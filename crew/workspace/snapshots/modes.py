@@ -33,6 +33,10 @@ def _usual() -> tuple[int, int]:
     return mode, mode & 0o666
 
 
+def is_unusual(mode: int) -> bool:
+    return mode not in _usual()
+
+
 def record(checkout: Checkout, git: Git, paths: Collection[str] | None) -> None:
     """Note the modes of these files, or of all, as the index has them now."""
     if paths is not None and not paths:
@@ -42,15 +46,22 @@ def record(checkout: Checkout, git: Git, paths: Collection[str] | None) -> None:
         path: file.st_mode & 0o777
         for path in entries or paths or ()
         if (file := status(f"{checkout.path}/{path}")) and stat.S_ISREG(file.st_mode)
-        if path in known or file.st_mode & 0o777 not in _usual()
+        if path in known or is_unusual(file.st_mode & 0o777)
     }
     if not found:
         return
     entries = entries or objects.index_entries(git)
-    for path in found.keys() & entries.keys():
-        blob = entries[path][1].id
+    note(checkout, [(path, entries[path][1].id, found[path]) for path in found.keys() & entries.keys()])
+
+
+def note(checkout: Checkout, versions: Collection[tuple[str, str, int]]) -> None:
+    """Each is a path, a blob and its mode."""
+    if not versions:
+        return
+    known = load(checkout)
+    for path, blob, mode in versions:
         others = [version for version in known.get(path, {}).items() if version[0] != blob]
-        known[path] = dict([*others[-VERSIONS:], (blob, found[path])])
+        known[path] = dict([*others[-VERSIONS:], (blob, mode)])
     write_whole(checkout.home / "modes.json", json.dumps(known))
 
 

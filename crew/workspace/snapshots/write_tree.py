@@ -32,8 +32,11 @@ class Moved(CrewError):
 
 
 @threaded
-def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
-    """Make the files that differ between the commits as in `after`. After a crash, the same call finishes the job."""
+def switch(repo: Repo, checkout: Checkout, before: str, after: str, *, exact: bool = False) -> None:
+    """Make the files that differ between the commits as in `after`. After a crash, the same call finishes the job.
+
+    Unless the commits are `exact`, a file may be missing from `after` only because it is ignored there, and then stays.
+    """
     gits = tuple(f"{folder}/" for folder in repo.git_folders)  # Snapshots of crew 0.1.0 may hold them.
     changes = {
         path: change
@@ -45,7 +48,7 @@ def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
     with locked(checkout.home / "switch.lock"), ExitStack() as undo:
         staging = _staging_folder(repo, checkout)
         undo.callback(remove, staging)
-        spared = _ignored_again(repo, checkout, changes, after, staging)
+        spared = set() if exact else _ignored_again(repo, checkout, changes, after, staging)
         changes = {path: change for path, change in changes.items() if path not in spared}
         stamps = {path: stamp(checkout.path / path) for path in changes}
         todo = _pending_changes(repo, checkout, changes)
@@ -62,21 +65,6 @@ def switch(repo: Repo, checkout: Checkout, before: str, after: str) -> None:
                 with suppress(OSError):
                     if all(is_folder(checkout.path / above) for above in parents(folder)):
                         (checkout.path / folder).rmdir()
-
-
-@threaded
-def with_written(repo: Repo, now: str, changes: Iterable[tuple[str, str]]) -> str:
-    """The user's snapshot `now`, with the files that these changes wrote, that are still so, and that it ignores."""
-    found: dict[str, TreeEntry] = {}
-    for before, after in changes:
-        found |= {path: new for path, (_, new) in objects.changes(repo.own, before, after).items()}
-    held = objects.files(repo.own, now) if found else set()
-    unseen = {
-        path: entry
-        for path, entry in found.items()
-        if path not in held and entry.is_blob and _matches(_entry(repo, repo.root, path), entry)
-    }
-    return repo.store.commit(objects.edit_tree(repo.own, now, unseen), [now], "Snapshot") if unseen else now
 
 
 def _staging_folder(repo: Repo, checkout: Checkout) -> Path:

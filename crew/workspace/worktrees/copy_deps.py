@@ -90,6 +90,11 @@ def _rewrite(file: Path, moves: dict[Path, Path]) -> None:
 def copy_relocated(source: Path, target: Path, origin: Path, root: Path) -> None:
     """Copies a dependency folder. Its links, scripts and editable installs then lead to `root`, not to `origin`."""
     clone(source, target)
+    repoint(target, source, origin, root)
+
+
+def repoint(target: Path, source: Path, origin: Path, root: Path) -> None:
+    """For a dependency folder that was made at `source`, for the tree `origin`."""
     moves = {source: target, origin: root}
     for entry in list(walk(target)):
         if entry.is_symlink():

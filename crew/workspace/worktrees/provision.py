@@ -127,7 +127,7 @@ def _place_packages(
     return intact and set(last.copies) == set(folders)
 
 
-def _link_siblings(checkout: Checkout, manifests: Iterable[str]) -> None:
+def link_siblings(checkout: Checkout, manifests: Iterable[str]) -> None:
     """With no mount, a dependency at `../shared` needs a link beside the worktree."""
     for path in manifests:
         with suppress(OSError):
@@ -169,7 +169,7 @@ def _reset(checkout: Checkout, workspace: Workspace, runtime: Runtime, last: Pro
 
     required = [name for name in copy_deps.matching(origin, workspace.copy_) if not mirror.within(name, folders)]
     if not runtime.mounted:
-        _link_siblings(checkout, theirs.manifests)
+        link_siblings(checkout, theirs.manifests)
         required = [name for name in required if not (origin / name / "CMakeCache.txt").exists()]  # It builds `origin`.
     before, kept = mirror.Mirror(last.ignored, last.overlays), [name for name in kept if name not in folders]
     now, staying = mirror.update(checkout, before, names, required, kept, mounts)
@@ -245,7 +245,7 @@ def _flatten(checkout: Checkout, workspace: Workspace, record: ProvisionRecord, 
 
 async def replace_overlays(checkout: Checkout, workspace: Workspace, output: str) -> bool:
     """If a command failed on what an overlay cannot do, such as remove its own folder, turns it into a copy."""
-    if checkout.is_users or not _MOUNT_ERROR.search(output):
+    if not checkout.number or not _MOUNT_ERROR.search(output):
         return False
     async with async_lock(checkout.home / "provision.lock"):
         return await _flatten(checkout, workspace, _load(checkout), output)
@@ -255,7 +255,8 @@ async def import_roots(checkout: Checkout, runtime: Runtime) -> list[Path]:
     """What to put on PYTHONPATH, where the environment would import other code than the worktree's."""
     root, origin = checkout.path, checkout.origin
     seen = origin if runtime.mounted else root
-    if venv := python_env.venv_in(root):  # After a plain `pip install .`, it has the user's code as it was then.
+    venv = None if checkout.is_leads else python_env.venv_in(root)
+    if venv:  # After a plain `pip install .`, it has the user's code as it was then.
         venv = mirror.beneath(checkout, overlays(checkout), venv)
         copies = (path for path, editable in python_env.local_installs(venv).items() if not editable)
         own = [path.relative_to(top) for path in copies for top in (root, origin) if path.is_relative_to(top)]
@@ -263,7 +264,7 @@ async def import_roots(checkout: Checkout, runtime: Runtime) -> list[Path]:
     manifests = [] if runtime.mounted else (await asyncio.to_thread(scan_tree, origin)).manifests
     if not any(path.endswith(("pyproject.toml", "setup.py")) for path in manifests):
         return []
-    if (key := (origin, os.environ.get("PATH", ""))) not in _outer_roots:
+    if (key := (origin, f"{checkout.is_leads}{os.environ.get('PATH', '')}")) not in _outer_roots:
         command = f"cd / && PYTHONPATH= python3 -c {shlex.quote(python_env.LIST_IMPORT_ROOTS)}"
         _outer_roots[key] = (await runtime.execute(command, False))[1].splitlines()
     roots = [Path(line) for line in _outer_roots[key] if "site-packages" not in line]

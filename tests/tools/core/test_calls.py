@@ -101,10 +101,10 @@ def test_a_rare_tool_costs_only_its_name_and_is_called_like_any_other(repo):
     with seated(repo, tools=["stamp"], handed=[stamp]) as seat:
         (gateway,) = seat.tools
         assert "stamp" in gateway.description and "Stamps" not in gateway.description
-        assert '"times"' in seat("tools", name="stamp").text and seat.recordings == 0
+        assert '"times"' in seat("tools", name="stamp").text
         for args in ({"args": {"times": 2}}, {"args": '{"times": 2}'}, {"times": 2}):
             assert raw(seat, "tools", {"name": "stamp", **args}).text == "c1 stamped 2"
-        assert seat.recordings == 3 and (seat.events[-2].tool, seat.events[-2].args) == ("stamp", {"times": 2})
+        assert (seat.events[-2].tool, seat.events[-2].args) == ("stamp", {"times": 2})
         assert "Stamps the page" in seat("tools", name="stamp", args={"times": "many"}).text
 
 

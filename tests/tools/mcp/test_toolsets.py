@@ -119,7 +119,6 @@ def test_a_local_server_writes_only_where_its_agent_may(repo, home):
         for server, file in (("db", repo / "made"), ("db", home / "confined"), ("free", home / "free")):
             use(seat, f"{server}.touch", path=str(file))
         assert (repo / "made").exists() and (home / "free").exists() and not (home / "confined").exists()
-        assert seat.recordings == 3
     with with_servers(repo, writes=False, db=local(), docs=local(read_only=True)) as seat:
         assert not use(seat, "db.ping").error
         assert "no tool" in use(seat, "db.touch", path="x").text

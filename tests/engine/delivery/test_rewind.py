@@ -1,0 +1,33 @@
+import pytest
+
+from tests.support.plans import write
+from tests.support.scratch import git, write_files
+from tests.support.trees import done
+
+pytestmark = pytest.mark.slow
+
+
+def test_files_and_conversation_go_back_together_and_an_undo_is_told(crew, repo, model):
+    def script(request):
+        asked = request.raw.decode()
+        word = max(("apple", "berry", "cherry", "Well?"), key=asked.rfind)
+        return "Fine." if word == "Well?" or f"Wrote {word}" in asked else write(word)
+
+    server = model(script)
+    first, second, third = (
+        done(crew("run", word, "--json", *["--continue"] * (word != "apple"))) for word in ("apple", "berry", "cherry")
+    )
+    write_files(repo, {"cherry": "mine\n"})
+    assert "edited since, in: cherry" in crew("rewind", second["run"]).err and (repo / "berry").exists()
+    write_files(repo, {"cherry": "written\n", "notes": "mine\n"})
+
+    rewound = crew("rewind", second["run"])
+
+    assert rewound.code == 0 and git(repo, "status", "--short").split() == ["??", "apple", "??", "notes"]
+    assert f"crew undo {second['run']} && crew undo {third['run']}" in rewound.err
+    crew("undo", first["run"])
+    done(crew("run", "Well?", "--continue", "--json"))
+    sent = server.requests[-1].raw.decode()
+    assert "Wrote apple" in sent and "berry" not in sent and "cherry" not in sent
+    assert "The user undid your earlier changes to: apple" in sent
+    assert "cherry" in crew("sessions", "show", rewound.err.split("kept as ")[1].partition(".")[0]).out
