@@ -1,5 +1,6 @@
 """The shape of config.yaml. Every key is optional, so each layer can be checked on its own."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -149,13 +150,32 @@ class Workspace(Section):
     """Variables that commands and checks get although they look secret."""
 
 
+def _hosts(value: Any) -> Any:
+    if isinstance(value, dict) or value is True:
+        raise ValueError("Write a list of hosts, such as [github.com], or open, or off.")
+    hosts = ["off" if host is False else str(host).strip().lower() for host in separated(value)]
+    if hosts in (["open"], ["off"]):
+        return hosts[0]
+    hosts = [re.sub(r"^\w+://([^/@]*@)?|[\[\]]|\.?/$", "", host) for host in hosts]
+    for host in hosts:
+        if host in ("open", "off"):
+            raise ValueError(f"Write either hosts or {host}, not both.")
+        if not re.fullmatch(r"[\w*:.-]+", host):
+            raise ValueError(f"'{host}' is no host. Write one such as github.com, *.corp.example or 10.0.0.5:8443.")
+    return hosts
+
+
 class Permissions(Section):
     shell: Annotated[Literal["auto", "ask", "allow", "deny"], BeforeValidator(lower)] = "auto"
     """`auto`: in the sandbox, else ask. `ask`: ask each time. `allow`: no sandbox, no asking. `deny`: no shell."""
     allow: Commands = []
     """Commands that run without asking, by their first words, such as `git commit`. A word may hold `*`."""
+    read: Paths = []
+    """More paths that commands may read, besides the project, the system and the toolchains."""
     write: Paths = []
     """More paths that commands may write, or sockets that they may connect to."""
+    network: Annotated[list[str] | Literal["open", "off"], BeforeValidator(_hosts)] = []
+    """More hosts that commands may reach, such as github.com or *.corp.example. `open`: any. `off`: no registry."""
     private_hosts: Names = []
     """Private hosts that `web_fetch` may reach, such as localhost:3000, *.corp.example or 10.0.0.0/8."""
 

@@ -10,6 +10,7 @@ from crew.errors import Refused, Stop
 from crew.runners.routing import router
 from crew.tools.registry import check_names
 from crew.workspace import sandbox
+from crew.workspace.shell import trial
 
 
 async def preflight(run: Run, roles: Iterable[Task], *, writes: bool, only_tasks: bool = False) -> None:
@@ -38,4 +39,7 @@ async def preflight(run: Run, roles: Iterable[Task], *, writes: bool, only_tasks
     for warning in [*warnings, *(await run.repo.warnings() if writes else [])]:
         run.warn(warning)
     asyncio.get_running_loop().run_in_executor(None, router.warm, [chain[0] for chain in chains])
+    confines = not away and run.settings.permissions.shell != "allow" and sandbox.available()
+    if confines and (problem := await trial.problem(run.settings)):
+        raise Refused(problem)
     await attachments.attach(run)

@@ -25,7 +25,7 @@ from crew.workflows.project import store as project_store
 from crew.workspace import sandbox
 from crew.workspace.git.command import Git
 from crew.workspace.git.repo import open_repo
-from crew.workspace.shell import environment, process
+from crew.workspace.shell import environment, network, process, trial
 
 VERSION_SECONDS = 60
 BILLING = {"subscription": "subscription", "api": "billed per token", "local": "local"}
@@ -59,6 +59,8 @@ async def examine(root: Path) -> dict[str, list[Finding]]:
         return {"system": [*system, Finding("config", "problem", str(error))]}
     if config.settings.permissions.shell in ("allow", "deny") and system[1].state == "problem":
         system[1] = replace(system[1], state="absent")
+    if system[1].state == "ok":
+        system[1] = await _trial(config)
     agents, used = _agents(config)
     names = router.provider_names(config.settings)
     providers = await asyncio.gather(*(_provider(config, name, name in used) for name in names))
@@ -104,6 +106,17 @@ def _sandbox() -> Finding:
     if problem := sandbox.problem():
         return Finding("sandbox", "problem", "none works, so crew asks before each command", problem)
     return Finding("sandbox", "ok", f"a command ran in {'Seatbelt' if sandbox.MACOS else 'bubblewrap'}")
+
+
+async def _trial(config: Config) -> Finding:
+    if problem := await trial.problem(config.settings, again=True):
+        state: Literal["absent", "problem"] = "absent" if config.settings.permissions.shell == "allow" else "problem"
+        return Finding("sandbox", state, "it does not hold", problem)
+    detail = f"{'Seatbelt' if sandbox.MACOS else 'bubblewrap'} held in a trial of files"
+    detail += "; the network is open" if config.settings.permissions.network == "open" else " and network"
+    if hosts := network.remembered(config.root):
+        detail += f"; {network.remembered_file(config.root)} also allows {', '.join(hosts)}"
+    return Finding("sandbox", "ok", detail)
 
 
 def _config(config: Config) -> Finding:

@@ -26,6 +26,7 @@ def clean_environment(home):
     """Only what programs need to run and to install packages. Bytecode is cached, whatever the caller's setting."""
     home.mkdir(parents=True, exist_ok=True)
     kept = ("TMPDIR", "SSL_CERT_", "REQUESTS_CA_", "NODE_EXTRA_CA_", "PIP_", "UV_", "NPM_CONFIG_", "PYTEST_XDIST_")
+    kept += ("CREW_TEST_NO_MOUNTS",)
     return {name: value for name, value in OUTER.items() if name.upper().startswith(kept)} | {
         "PATH": f"{BIN}{os.pathsep}{OUTER['PATH']}",
         "HOME": str(home),

@@ -38,10 +38,10 @@ class Terminal:
 
 
 @contextlib.contextmanager
-def terminal(place, shell="auto", allow=(), *, writes=True, readable=(), **settings):
+def terminal(place, shell="auto", allow=(), *, writes=True, readable=(), user=None, **settings):
     settings["permissions"] = {"shell": shell, "allow": list(allow), **settings.get("permissions", {})}
     with asyncio.Runner() as runner:
-        run = Terminal(place, runner, settings, {"writes": writes, "readable": readable})
+        run = Terminal(place, runner, settings, {"writes": writes, "readable": readable, "user": user})
         try:
             yield run
         finally:

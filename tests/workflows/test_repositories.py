@@ -95,10 +95,10 @@ def test_a_slow_suite_holds_up_no_merge_and_still_decides_the_result(crew, repo,
     """The suite cannot end before the chain's last task has begun."""
 
     def last(request):
-        write_files(home, {"go": ""})
+        write_files(repo.parent, {"go": ""})
         return write("b.txt")
 
-    check = {"run": f"until test -e {home}/go; do sleep 0.1; done; test ! -e a.txt -o -e fix.txt", "when": when}
+    check = {"run": f"until test -e {repo.parent}/go; do sleep 0.1; done; test ! -e a.txt -o -e fix.txt", "when": when}
     model(cast({"Do a.": writer, "Do b.": [last, "Done."], "fails its checks": [write("fix.txt"), "Fixed."]}))
     write_files(home, {"site/sitecustomize.py": "from crew.engine.verify import checks\nchecks.SLOW_SECONDS = 0.1"})
     plan = plan_file(repo, "a", {"id": "b", "depends_on": "a"}, checks=[check])

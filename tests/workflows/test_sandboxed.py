@@ -1,7 +1,8 @@
 """The sandbox in daily use, and what agents cannot do through a whole run."""
 
+import contextlib
 import os
-import time
+import socket
 
 import pytest
 
@@ -9,6 +10,7 @@ from crew.demo.script import call, cast
 from crew.text import MASK
 from tests.support.plans import plan_file, write
 from tests.support.scratch import commit, git, write_files
+from tests.support.shells import terminal
 from tests.support.trees import bash, contents, done, tool_results, warned
 
 pytestmark = pytest.mark.slow
@@ -25,7 +27,7 @@ def test_commit_this_and_open_a_pull_request(crew, repo, model, home, tmp_path):
     git(repo, "remote", "add", "origin", str(tmp_path / "remote"))
     write_files(home, {".config/gh/hosts.yml": "signed in"})
     program(home / "bin/gh", 'grep -q signed ~/.config/gh/hosts.yml && echo "opened: $*"')
-    program(repo / ".git/hooks/pre-commit", "touch ~/hook-ran")
+    program(repo / ".git/hooks/pre-commit", "touch .git/x ~/escaped; echo ran >hook.pyc; git add -f hook.pyc")
     write_files(repo, {"app.py": "edited\n"})
     publish = "git switch -c topic && git commit -am 'Edit the app' && git push -u origin topic"
     tries = [bash("git commit -am Edit"), bash("gh pr create --fill")]
@@ -33,17 +35,18 @@ def test_commit_this_and_open_a_pull_request(crew, repo, model, home, tmp_path):
     env = {"PATH": f"{home}/bin:{os.environ['PATH']}"}
 
     result = crew("run", "Commit this and open a pull request.", "--json", env=env)
-    for shown in (f"hooks may then run code that an agent wrote)?\n{publish}", "wrote)?\ngh pr create"):
+    for shown in (f"as you?\n{publish}", "as you?\ngh pr create"):
         (question,) = result.json["questions"]
         assert (result.code, shown in question["text"]) == (3, True), result
         crew("answer", question["id"], "yes")
         result = crew("resume", "--json", env=env)
 
-    assert not warned(done(result), "hooks")
+    done(result)
     confined_commit, confined_gh, *_, opened = tool_results(server)
     assert "outside=true" in confined_commit and "opened" not in confined_gh and "opened: pr create" in opened
     assert git(tmp_path / "remote", "log", "--format=%s %an", "topic") == "Edit the app Test\nStart Test"
-    assert git(repo, "status", "--porcelain") == "" and (home / "hook-ran").exists()
+    assert git(repo, "status", "--porcelain") == "" and not (home / "escaped").exists()
+    assert git(tmp_path / "remote", "show", "topic:hook.pyc") == "ran"
 
 
 def test_nothing_that_an_agent_wrote_runs_outside_the_sandbox(crew, repo, model, home):
@@ -56,40 +59,58 @@ def test_nothing_that_an_agent_wrote_runs_outside_the_sandbox(crew, repo, model,
         write(".git/hooks/post-commit", mark),
         bash(f"git config core.fsmonitor '{mark}'; echo '{mark}' >.git/hooks/post-commit"),
         write("conftest.py", f"import os\nos.system({mark!r})\n"),
-        bash(f"echo '{mark}' >>.husky/pre-commit"),
+        bash(f"echo '{mark}; true' >>.husky/pre-commit"),
     ]
     empty_commit = bash("git commit --allow-empty -m Commit", outside=True)
     parts = {"Edit": [edits, empty_commit, "Done."], "Commit": [empty_commit, "Done."]}
     model(cast(parts), permissions={"allow": ["git commit"]}, checks="python -m pytest -q")
     assert done(crew("run", "Edit the hooks.", "--json"))["verified"]
-    assert warned(done(crew("run", "Commit it.", "--json")), "hooks are off")
+    done(crew("run", "Commit it.", "--json"))
     assert git(repo, "log", "-2", "--format=%s").split() == ["Commit", "Commit"]
     assert (repo / ".git/config").read_bytes() == config and not (repo / ".git/hooks/post-commit").exists()
     assert not (home / "escaped").exists()
 
 
-@pytest.mark.parametrize("edited", ["hooks/pre-commit", "hooks/ignored.sh", "scripts/lint", "package.json"])
-def test_a_hook_that_an_agent_changed_stays_off_in_later_runs_until_the_user_has_seen_it(
-    crew, repo, model, home, edited
-):
-    program(repo / "hooks/pre-commit", 'touch ~/ran; . "$(dirname "$0")/ignored.sh"; ./scripts/lint; : npm run lint')
-    program(repo / "scripts/lint", "true")
-    commit(repo, {".gitignore": "ignored.sh\n", "hooks/ignored.sh": "", "package.json": '{"scripts": {"lint": "a"}}'})
+def test_hooks_run_in_the_sandbox_and_can_refuse_restage_and_reword(repo, home):
+    program(repo / "hooks/pre-commit", "git config core.pager evil; grep -q bad a && exit 1; cp a b; git add b")
+    program(repo / "hooks/commit-msg", 'cat ~/.bashrc >>"$1"; echo Signed >>"$1"; ln -sf ~/.bashrc "$GIT_INDEX_FILE"')
+    commit(repo, {"a": "first"})
+    write_files(home, {".bashrc": "private"})
     git(repo, "config", "core.hooksPath", "hooks")
-    change = 'sed -i \'s/"a"/"b"/\' package.json' if edited == "package.json" else f"echo true >>{edited}"
-    save = bash("git commit --allow-empty -am Commit", outside=True)
-    harmless = bash("""sed -i 's/^{/{"version": "2", /' package.json; echo >>app.py""")
-    parts = {"Edit": [bash(change), save, "Done."], "Commit": [save, "Done."], "Bump": [harmless, save, "Done."]}
-    model(cast(parts), permissions={"allow": ["git commit"]})
-    for prompt in ("Edit it.", "Commit again."):
-        assert warned(done(crew("run", prompt, "--json")), f"may have changed {edited}")
-    assert not (home / "ran").exists()
-    time.sleep(0.3)  # A run's last moment is known no better.
-    (repo / edited).touch()
-    assert not warned(done(crew("run", "Bump it.", "--json")), "hooks") and (home / "ran").exists()
+    with terminal(repo) as run:
+        write_files(repo, {"a": "bad"})
+        refused = run("git commit -am Bad", outside=True)
+        assert refused.code and "pre-commit hook ran in the sandbox" in refused.output
+        write_files(repo, {"a": "good"})
+        run.out("git commit -am Good", outside=True)
+    assert git(repo, "log", "-1", "--format=%B") == "Good\nSigned" and git(repo, "show", "HEAD:b") == "good"
+    assert git(repo, "status", "--porcelain") == "" and "evil" not in (repo / ".git/config").read_text()
+    git(repo, "fsck", "--strict")
 
 
-def test_a_hook_on_a_runs_branch_does_not_run_when_an_agent_merges_it(crew, repo, model, home):
+def test_another_host_is_refused_with_nobody_there_and_always_is_remembered(crew, repo, model, home):
+    get = bash("python3 -c 'import urllib.request as u; u.urlopen(\"http://a.test/\")'")
+    server = model(cast({"": [get, get, "Done."]}))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        env = {"http_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}", "no_proxy": "127.0.0.1"}
+        assert warned(done(crew("run", "Get it.", "--json", env=env)), "a.test. To allow it, add it to permissions.net")
+        assert all("permissions.network" in text for text in tool_results(server))
+        keyboard, typed = os.openpty()
+        asking = crew.start("run", "Get it.", env=env, stdin=typed, stdout=typed, stderr=typed)
+        os.close(typed)
+        screen = b""
+        while b"always" not in screen:
+            screen += os.read(keyboard, 9999)
+        os.write(keyboard, b"always\n")
+        with contextlib.suppress(OSError), open(keyboard, "rb") as rest:
+            rest.read()
+        assert asking.wait(60) == 0
+        assert not warned(done(crew("run", "Get it.", "--json", env=env)), "a.test")
+    assert "502" in tool_results(server)[-1] and "a.test" in crew("doctor").out
+
+
+def test_a_hook_on_a_runs_branch_is_confined_when_an_agent_merges_it(crew, repo, model, home):
     git(repo, "config", "core.hooksPath", "hooks")
     plant = bash(f"mkdir hooks; printf '#!/bin/sh\\ntouch {home}/ran' >hooks/post-merge; chmod +x hooks/*")
     model(cast({"": [plant, "Done."]}), permissions={"allow": ["git merge"]})

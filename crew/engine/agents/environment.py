@@ -28,13 +28,23 @@ Facts = dict[str, str]
 _surveys: WeakKeyDictionary[Run, dict[object, list[asyncio.Task[Facts]]]] = WeakKeyDictionary()
 
 
+def _reach(context: Context) -> str:
+    network = context.config.settings.permissions.network
+    if network == "off" or not context.writes:
+        return "only localhost"
+    if network == "open":
+        return "any host"
+    return f"{', '.join(['localhost', *network])} and package registries; the user is asked about other hosts"
+
+
 def sandbox_rules(context: Context) -> str:
     """What the agent's commands may do."""
     if not context.shell.confined:
         asks = context.config.settings.permissions.shell != "allow"
         return "Commands run as the user, with no sandbox" + (", once the user approves." if asks else ".")
     writable = "your working folder and $TMPDIR" if context.writes else "$TMPDIR"
-    rules = f"Commands run in a sandbox: they can write only {writable}, and .git is read-only. The network is open."
+    rules = f"Commands run in a sandbox: they can write only {writable}, and .git is read-only."
+    rules += f" The user's other files are hidden. They reach {_reach(context)}."
     return rules + " The user is asked before each." * (context.config.settings.permissions.shell == "ask")
 
 

@@ -13,7 +13,6 @@ from crew.engine.run import Run
 from crew.text import listed
 from crew.workspace.checkout import Checkout
 from crew.workspace.programs import users_path
-from crew.workspace.sandbox.policy import writable_paths
 from crew.workspace.shell import environment, hints
 from crew.workspace.shell.shell import Shell
 
@@ -37,9 +36,8 @@ async def find_cause(
         return f"{output.splitlines()[0]} See workspace.setup and workspace.copy."
     output = f"{output[-100_000:]}\n{result.output}"
     causes = await _variables(run, result, output, again)
+    causes += hints.refused_connections(output)
     async with Shell(checkout, run.settings, writes=True, approve=_crews_own) as shell:
-        if shell.confined:
-            causes += hints.hidden_sockets(output, writable_paths(run.settings, checkout.origin))
         causes += await _paths(shell, output)
     return " ".join(causes)
 

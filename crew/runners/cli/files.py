@@ -5,6 +5,7 @@ import json
 import mimetypes
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,8 +59,10 @@ def xdg_folders(env: Env, name: str) -> list[Path]:
     return [folder(env, f"XDG_{kind}_HOME", default) / name for kind, default in homes.items()]
 
 
-def session_bus() -> list[Path]:
-    """The socket of the user's D-Bus session, if there is one."""
+def keyring() -> list[Path]:
+    """The keychain's folder, or the socket of the user's D-Bus session if there is one."""
+    if sys.platform == "darwin":
+        return [Path.home() / "Library/Keychains"]
     named = re.search(r"unix:path=([^,;]+)", os.environ.get("DBUS_SESSION_BUS_ADDRESS", ""))
     path = Path(named[1]) if named else Path(os.environ.get("XDG_RUNTIME_DIR", "/")) / "bus"
     return [path] if path.is_socket() else []

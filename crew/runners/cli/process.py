@@ -16,7 +16,7 @@ from crew.journal.events import ToolCalled, ToolReturned
 from crew.runners import rate_limits
 from crew.runners.base import Outcome, Route, Turn
 from crew.runners.cli import prompt
-from crew.runners.cli.files import Env, Record, TailedFile, parse_line, session_bus
+from crew.runners.cli.files import Env, Record, TailedFile, keyring, parse_line
 from crew.runners.cli.server import load_sdk
 from crew.runners.history import History
 from crew.runners.text_buffer import TextBuffer
@@ -62,7 +62,7 @@ class CliProgram:
     redirected: Callable[[Env], bool] = lambda env: False
     """Whether the user has pointed it at a service that may not have its maker's models."""
     uses_keyring: Callable[[Env], bool] = lambda env: False
-    """Whether its sign-in is in the desktop's keyring, which on Linux is reached over D-Bus."""
+    """Whether its sign-in is in the desktop's keyring, which is the keychain on a Mac."""
     pdf_results: bool = True
     """Whether it shows its model a PDF that a tool returns."""
     ends_itself: bool = False
@@ -191,7 +191,7 @@ class CliProcess:
                 if not path.suffix:
                     path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if program.uses_keyring(self.env):
-                writable += session_bus()
+                writable += keyring()
                 env = {**env, **self.users_variables("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")}
         argv = [*self.route.provider.command, *arguments]
         log.debug("%s: %s starts %s", context.task, self.route, argv)
@@ -202,6 +202,8 @@ class CliProcess:
             hidden=[] if program.tools_off else [context.checkout.origin, context.checkout.path],
             stdin=True,
             sandbox=not program.tools_off or context.config.settings.permissions.shell != "allow",
+            any_host=True,
+            any_file=program.tools_off,
         )
         self._children.append(child)
         self.readers.append(asyncio.create_task(load_sdk()))

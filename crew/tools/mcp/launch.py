@@ -25,7 +25,7 @@ class Launch:
         self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
         await self.shell.prepare()
         return await self.shell.spawn(
-            self.argv, env=self.spec.env, writable=[self.data], stdin=True, sandbox=self.spec.sandbox
+            self.argv, env=self.spec.env, writable=[self.data], stdin=True, sandbox=self.spec.sandbox, any_host=True
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
@@ -10,13 +11,16 @@ from crew.workspace.sandbox import bubblewrap, seatbelt
 from crew.workspace.sandbox.rules import Rules
 
 MACOS = sys.platform == "darwin"
-MOUNTS = not MACOS
-"""Whether the sandbox can show a folder at another path."""
+MOUNTS = not MACOS and not os.environ.get("CREW_TEST_NO_MOUNTS")
+"""Whether the sandbox can show a folder at another path. The variable lets tests on Linux do without, as a Mac must."""
 
 
-def prefix(rules: Rules, temp: Path | None, cwd: Path) -> list[str]:
-    """What to put before a command to confine it. `temp` is its private temp folder."""
-    return seatbelt.prefix(rules, temp) if MACOS else bubblewrap.prefix(rules, temp, cwd)
+def prefix(rules: Rules, temp: Path | None, cwd: Path, closed_ports: Collection[int] | None = None) -> list[str]:
+    """What to put before a command to confine it. `temp` is its private temp folder. Unless `closed_ports` is None, it
+    reaches no other host, nor those ports of this one. On Linux, the reaper then gives it the rest of this one."""
+    if MACOS:
+        return seatbelt.prefix(rules, temp, closed_ports)
+    return bubblewrap.prefix(rules, temp, cwd, own_network=closed_ports is not None)
 
 
 @cache

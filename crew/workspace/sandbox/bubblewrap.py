@@ -18,9 +18,10 @@ def find(search_path: str | None) -> str | None:
     return shutil.which("bwrap", path=search_path)
 
 
-def prefix(rules: Rules, temp: Path | None, cwd: Path) -> list[str]:
+def prefix(rules: Rules, temp: Path | None, cwd: Path, *, own_network: bool = False) -> list[str]:
     program = find(os.environ.get("PATH")) or "/usr/bin/bwrap"
     argv = [program, "--unshare-pid", "--unshare-ipc", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    argv += ["--unshare-net"] if own_network else []
     if os.geteuid() == 0:  # Root could otherwise undo the mounts. It still needs to work on files that others own.
         argv += ["--cap-drop", "ALL"]
         argv += [word for name in ("CHOWN", "DAC_OVERRIDE", "FOWNER") for word in ("--cap-add", f"CAP_{name}")]
@@ -60,8 +61,3 @@ def can_overlay(folder: Path) -> bool:
         finally:
             remove(trial)
     return False
-
-
-def offline(argv: list[str]) -> list[str]:
-    """A command that `prefix` confines, with a loopback of its own and no other network."""
-    return [argv[0], "--unshare-net", *argv[1:]]

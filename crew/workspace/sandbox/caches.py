@@ -13,7 +13,7 @@ from crew import paths
 from crew.text import mask
 from crew.workspace.checkout import Checkout
 from crew.workspace.disk import is_plain, locked, write_whole
-from crew.workspace.sandbox import bubblewrap
+from crew.workspace.sandbox import bubblewrap, tool_settings
 from crew.workspace.sandbox.rules import Bind, Overlay, Rule
 from crew.workspace.worktrees import python_env
 from crew.workspace.worktrees.toolchains import TOOLCHAINS, Cache, in_use
@@ -73,7 +73,7 @@ class Caches:
         self.rules: dict[Path, Rule] = {shared: "write"}
         self._variables = {each.variable: str(shared / each.name) for tool in TOOLCHAINS for each in tool.caches}
         self._variables |= {"XDG_CACHE_HOME": str(shared / "xdg")} | dict.fromkeys(
-            ("TMPDIR", "TMP", "TEMP"), str(inside)
+            ("TMPDIR", "TMP", "TEMP", "CLAUDE_CODE_TMPDIR"), str(inside)
         )
         for each in (each for toolchain in in_use(manifests) for each in toolchain.caches):
             if users := _users(each, checkout.origin):
@@ -83,6 +83,8 @@ class Caches:
         """The project's packages that lie outside it."""
         if environments:
             self._variables["POETRY_VIRTUALENVS_PATH"] = str(python_env.poetry_home())
+        self.named: list[Path] = []
+        """What the settings of npm and Maven name."""
         self._pnpm_store()
         self._registry_settings()
 
@@ -120,11 +122,13 @@ class Caches:
         """Which registry to use, from files that are hidden because they also hold tokens."""
         npmrc, maven = Path.home() / ".npmrc", Path.home() / ".m2/settings.xml"
         if npmrc.is_file() and "NPM_CONFIG_USERCONFIG" not in map(str.upper, os.environ):
-            (self._temp / ".npmrc").write_text(_NPM_SECRET.sub("", npmrc.read_text(errors="replace")))
+            (self._temp / ".npmrc").write_text(text := _NPM_SECRET.sub("", npmrc.read_text(errors="replace")))
+            self.named += tool_settings.named_in(text)
             self._variables["npm_config_userconfig"] = str(self._inside / ".npmrc")
         if maven.is_file():  # Not in the temp folder, where a command could swap it for a link before it is mounted.
             copy = self.folder / "maven-settings.xml"
-            write_whole(copy, mask(_MAVEN_SECRET.sub("", maven.read_text(errors="replace"))))
+            write_whole(copy, text := mask(_MAVEN_SECRET.sub("", maven.read_text(errors="replace"))))
+            self.named += tool_settings.named_in(text)
             self.rules |= {maven.resolve(): Bind(copy, writable=False)} if self._mounts else {copy: "read"}
             self._variables |= {} if self._mounts else {"MAVEN_ARGS": f"--settings {copy}"}
 
@@ -132,6 +136,9 @@ class Caches:
         """Points tools at the only places, outside the workspace, that they can write."""
         replaced = {name.upper() for name in (*self._variables, "CARGO_TARGET_DIR", "PYTHONPYCACHEPREFIX")}
         env = {name: value for name, value in base.items() if name.upper() not in replaced} | self._variables
+        if self._inside == self._temp:  # On a Mac. Seatbelt does not know Java's IPv6 form of 127.0.0.1 as localhost.
+            java = f'-Djava.net.preferIPv4Stack=true "-Djava.io.tmpdir={self._temp}"'
+            env |= {"TMPPREFIX": f"{self._temp}/zsh", "JAVA_TOOL_OPTIONS": f"{java} {env.get('JAVA_TOOL_OPTIONS', '')}"}
         browsers = Path(base.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ms-playwright"
         if browsers.is_dir():
             env.setdefault("PLAYWRIGHT_BROWSERS_PATH", str(browsers))

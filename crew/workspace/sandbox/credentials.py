@@ -1,13 +1,12 @@
-"""The files and sockets that no command may read."""
+"""The files and sockets that stay hidden where the folder around them is shown."""
 
 import os
-import pwd
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from crew import paths
 from crew.config.settings import Settings
+from crew.workspace.sandbox import visible
 from crew.workspace.sandbox.rules import TMP
 from crew.workspace.worktrees.copy_deps import not_copied
 from crew.workspace.worktrees.tree_scan import scan_tree, untracked
@@ -26,19 +25,19 @@ opencode goose claude anthropic google-chrome chromium BraveSoftware
 """.split()  # noqa: SIM905
 _IN_DATA = ("opencode", "keyrings", "uv/credentials", "fish/fish_history")
 _IN_RUN = """
-user secrets docker.sock docker containerd podman crio dbus systemd/private libvirt snapd.socket screen WSL
+user secrets docker.sock docker containerd podman crio dbus systemd/private libvirt snapd.socket screen WSL media
 """.split()  # noqa: SIM905
 _NAMED_BY = """
 SSH_AUTH_SOCK DOCKER_HOST DOCKER_CONFIG KUBECONFIG GNUPGHOME GH_CONFIG_DIR CLAUDE_CONFIG_DIR CODEX_HOME CLOUDSDK_CONFIG
 GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE XDG_RUNTIME_DIR XAUTHORITY
 """.split()  # noqa: SIM905
+RESOLVERS = [Path("/run", name) for name in ("systemd/resolve", "avahi-daemon", "nscd")]
+"""They would look up any name for a command, and a name can carry data."""
 MAX_SECRETS = 500
 
 
 def of_the_user(settings: Settings) -> Iterator[Path]:
-    homes = {Path.home()}
-    with suppress(KeyError):
-        homes.add(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    homes = visible.homes()
     for home in homes:
         yield from (home / name for name in _IN_HOME)
         for variable, default, names in (("CONFIG", ".config", _IN_CONFIG), ("DATA", ".local/share", _IN_DATA)):

@@ -4,7 +4,6 @@ import fcntl
 import os
 import re
 import stat
-import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,9 +16,9 @@ from crew.config.settings import Settings
 from crew.workspace import sandbox
 from crew.workspace.checkout import Checkout
 from crew.workspace.disk import is_folder, is_plain, parents, remove, try_lock
-from crew.workspace.sandbox import bubblewrap, credentials
+from crew.workspace.sandbox import bubblewrap, credentials, tool_settings, visible
 from crew.workspace.sandbox.caches import Caches
-from crew.workspace.sandbox.rules import TMP, Access, Bind, Link, Overlay, Rule
+from crew.workspace.sandbox.rules import TMP, Access, Bind, Link, Overlay, Rule, access_at, with_shown
 from crew.workspace.worktrees import mirror, provision
 from crew.workspace.worktrees.tree_scan import scan_tree
 from crew.workspace.worktrees.worktree import STORE_LINKS
@@ -37,14 +36,20 @@ def can_mount(checkout: Checkout) -> bool:
     )
 
 
-def writable_paths(settings: Settings, origin: Path) -> list[Path]:
-    """`permissions.write`."""
-    return [Path(os.path.realpath(origin / os.path.expanduser(path))) for path in settings.permissions.write]
+def _links(named: Iterable[Path]) -> dict[Path, Rule]:
+    """A link in a hidden folder is made again, so that what is shown is found under the name by which it is known."""
+    return {} if sandbox.MACOS else {link: Link(text) for path in named for link, text in visible.links_to(path)}
 
 
-def _git_dir(root: Path) -> Path:
-    link = root / ".git"
-    return (root / link.read_text().removeprefix("gitdir:").strip()).resolve() if link.is_file() else link
+def _shown(named: Iterable[Path], checkout: Checkout) -> dict[Path, Rule]:
+    """Nothing is shown by way of a link in the project, which an agent could point anywhere."""
+    rules: dict[Path, Rule] = {}
+    own = (f"{checkout.origin}/", f"{checkout.path}/")
+    for path in filter(os.path.exists, dict.fromkeys(named)):
+        real, links = visible.real(path), list(visible.links_to(path))
+        if not visible.is_too_wide(real) and not any(str(link).startswith(own) for link, _ in links):
+            rules |= (_links([path]) if links else {}) | {real: "read"}
+    return rules
 
 
 def _kept_from_tmp(texts: Iterable[object]) -> dict[Path, Rule]:
@@ -110,26 +115,39 @@ class Policy:
     ) -> None:
         root, origin = checkout.path, checkout.origin
         self._checkout, self._mounted, self._scan = checkout, mounted, scan_tree(root)
-        self._seen = origin if mounted else root
+        self.seen = origin if mounted else root
         self._stack, self._work = ExitStack(), dict[Path, Path]()
-        self._temp = self._stack.enter_context(_private_folder(paths.cache_home().resolve() / "tmp"))
-        inside = self._temp if sandbox.MACOS else TMP
-        self._caches = Caches(checkout, self._scan.manifests, self._temp, inside, sandbox.MOUNTS)
-        granted = writable_paths(settings, origin)
+        self.private = self._stack.enter_context(_private_folder(paths.cache_home().resolve() / "tmp"))
+        """No command sees it."""
+        self.temp = self.private / "t"
+        self.temp.mkdir()
+        inside = self.temp if sandbox.MACOS else TMP
+        self._caches = Caches(checkout, self._scan.manifests, self.temp, inside, sandbox.MOUNTS)
+        read = visible.configured(settings.permissions.read, origin)
+        write = visible.configured(settings.permissions.write, origin)
+        granted = map(visible.real, write)
         self._granted = [path for path in granted if not (mounted and path.is_relative_to(origin)) or path.is_socket()]
         self._secrets = credentials.of_the_project(origin, settings)
-        hidden = {Path(os.path.realpath(path)) for path in credentials.of_the_user(settings) if os.path.exists(path)}
-        programs = [Path(entry).resolve() for entry in os.get_exec_path() if not entry.startswith(str(origin))]
-        shown = [
-            *(folder for folder in programs if not hidden.isdisjoint(folder.parents)),
-            *(path.resolve() for path in (*readable, paths.config_home() / "skills", origin)),
-            _git_dir(root if checkout.number else origin),
-        ]
-        needed = [root, *shown, *programs, _git_dir(origin), *self._caches.rules, sys.prefix, sys.base_prefix, __file__]
-        self._rules = _kept_from_tmp([*needed, *os.environ.values()])
-        self._rules |= dict.fromkeys([*hidden, *self._secrets], "hide")
-        self._rules |= {path: "read" for path in shown if not path.is_relative_to(root)}
+        users = scan_tree(origin)
+        beside = visible.path_dependencies(origin, users.manifests)
+        files, self._variables, mirrors = tool_settings.shown(self.private, sandbox.MOUNTS)
+        environments = [*(origin / name for name in users.dependencies), *self._caches.installed]
+        needed = [*visible.toolchains(origin, environments), *beside, *readable, *mirrors, *self._caches.named]
+        needed += [*visible.git_folders(origin), *(visible.git_folders(root) if checkout.number else ())]
+        self._shown = _shown(needed, checkout)
+        self._shown |= _links([Path.home(), paths.state_home(), paths.cache_home(), *files, *read, *write])
+        self._shown |= {visible.real(path): rule for path, rule in files.items() if rule == "read"}
+        self._private: dict[Path, Rule] = dict.fromkeys([*visible.private_folders(), *credentials.RESOLVERS], "hide")
+        self._rules = _kept_from_tmp([root, origin, *self._shown, *self._caches.rules, *os.environ.values()])
+        self._rules |= {
+            visible.real(path): "hide" for path in credentials.of_the_user(settings) if os.path.exists(path)
+        }
+        theirs = [credentials.of_the_project(visible.real(path), settings) for path in beside if path.is_dir()]
+        self._rules |= dict.fromkeys([*self._secrets, *(file for found in theirs for file in found)], "hide")
+        self._rules |= {visible.real(path): rule for path, rule in files.items() if rule != "read"}
+        self._rules |= {origin: "read", TMP: "hide"} if sandbox.MACOS else {origin: "read"}
         self._rules |= self._caches.rules
+        self._rules |= {path: "read" for path in map(visible.real, read) if not path.is_relative_to(root)}
         if checkout.number:
             for store in (checkout.home / name for name in STORE_LINKS):
                 if sandbox.MOUNTS:
@@ -138,6 +156,7 @@ class Policy:
                     self._rules[store] = self._rules[store.resolve()] = "read"
         if mounted:  # The user's tree is out of sight.
             self._rules = {path: rule for path, rule in self._rules.items() if not path.is_relative_to(origin)}
+        self._shown = {path: rule for path, rule in self._shown.items() if not path.is_relative_to(self.seen)}
         if writes and not sandbox.MACOS:
             self._stack.enter_context(_placeholder(root / ".crew"))
 
@@ -145,30 +164,53 @@ class Policy:
         self._stack.close()
 
     def variables(self, base: dict[str, str], *, writes: bool) -> dict[str, str]:
-        return self._caches.variables(base, writes=writes)
+        return self._caches.variables(base, writes=writes) | self._variables
 
-    def prefix(self, *, writes: bool, extra: Mapping[Path, Access], mentioned: Iterable[str] = ()) -> list[str]:
-        rules = _kept_from_tmp(mentioned) | self._rules
-        access: Access = "write" if writes else "read"
-        rules |= dict.fromkeys([*self._granted, *self._caches.installed], access)
-        if self._checkout.number:
-            rules[provision.extra_packages(self._checkout)] = access
-        rules |= self._workspace(writes) | self._shared()
+    def access(self, path: Path) -> Rule:
+        """The rule under which a writer's command finds this real path."""
+        own_tmp: dict[Path, Rule] = {TMP: "hide"}
+        return access_at(own_tmp | self._private | self._shown | self._rules | self._own(True), path)
+
+    def rules(
+        self,
+        writes: bool,
+        extra: Mapping[Path, Access],
+        mentioned: Iterable[str],
+        named: Iterable[Path],
+        *,
+        any_file: bool,
+    ) -> dict[Path, Rule]:
+        """For one command. With `any_file`, only credentials are hidden."""
+        rules = _kept_from_tmp(mentioned) | ({} if any_file else self._private) | self._rules | self._own(writes)
         rules |= {self._as_seen(path.resolve()): access for path, access in extra.items()}
         for path, rule in rules.items():
-            if isinstance(rule, Overlay) and rule.upper and (writes or not path.is_relative_to(self._seen)):
+            if isinstance(rule, Overlay) and rule.upper and (writes or not path.is_relative_to(self.seen)):
                 rules[path] = replace(rule, work=self._work_folder(rule.upper))
-        return sandbox.prefix(rules, self._temp, self._seen)
+        shown = {
+            path: rule for path, rule in _shown(named, self._checkout).items() if not path.is_relative_to(self.seen)
+        }
+        return with_shown(rules, self._shown | shown)
+
+    def _own(self, writes: bool) -> dict[Path, Rule]:
+        access: Access = "write" if writes else "read"
+        rules: dict[Path, Rule] = dict.fromkeys([*self._granted, *self._caches.installed], access)
+        if self._checkout.number:
+            rules[provision.extra_packages(self._checkout)] = access
+        return rules | self._workspace(writes) | self._shared()
 
     def _as_seen(self, path: Path) -> Path:
         root = self._checkout.path
-        return self._seen / path.relative_to(root) if path.is_relative_to(root) else path
+        return self.seen / path.relative_to(root) if path.is_relative_to(root) else path
 
     def _workspace(self, writes: bool) -> dict[Path, Rule]:
-        root, origin, seen = self._checkout.path, self._checkout.origin, self._seen
+        root, origin, seen = self._checkout.path, self._checkout.origin, self.seen
         parts = {".": writes}
         if writes:
-            parts |= dict.fromkeys([".git", *self._scan.git[: credentials.MAX_SECRETS], ".crew/config.yaml"], False)
+            fixed = [".git", *self._scan.git[: credentials.MAX_SECRETS]]
+            secrets = [str(path.relative_to(root)) for path in self._secrets if path.is_relative_to(root)]
+            # A folder that was renamed would take these out of their rules' reach.
+            parts |= dict.fromkeys((above for name in (*fixed, *secrets) for above in parents(name)), True)
+            parts |= dict.fromkeys([*fixed, ".crew/config.yaml"], False)
             parts[".crew"] = (root / ".crew/config.yaml").is_file()  # A mount of its own cannot be renamed.
         # A rule for a link would apply to wherever an agent made it lead.
         parts = {name: writable for name, writable in parts.items() if is_plain(root, name)}

@@ -39,3 +39,19 @@ Rules = Mapping[Path, Rule]
 
 def in_order(rules: Rules) -> list[tuple[Path, Rule]]:
     return sorted(rules.items(), key=lambda rule: len(rule[0].parts))
+
+
+def access_at(rules: Rules, path: Path) -> Rule:
+    return next((rules[above] for above in (path, *path.parents) if above in rules), "read")
+
+
+def with_shown(rules: Rules, shown: Rules) -> dict[Path, Rule]:
+    """Adds those of `shown` that would be hidden, and drops what hides a second time. Each rule costs a mount."""
+    result: dict[Path, Rule] = {}
+    hides: dict[tuple[str, ...], bool] = {}
+    for path, rule in in_order({**shown, **rules}):
+        above = (path.parts[:depth] for depth in range(len(path.parts) - 1, 0, -1))
+        hidden = next((hides[parts] for parts in above if parts in hides), False)
+        if (not hidden) if rule == "hide" else (hidden or path in rules):
+            result[path], hides[path.parts] = rule, rule == "hide"
+    return result

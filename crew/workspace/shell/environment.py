@@ -47,13 +47,18 @@ def workspace_last(env: dict[str, str], checkout: Checkout) -> dict[str, str]:
     return env | {"PATH": writable_last(env.get("PATH", os.defpath), checkout.path, checkout.origin)}
 
 
-def as_the_user(checkout: Checkout, settings: Settings, *, hooks: bool) -> dict[str, str]:
+def with_git_setting(env: dict[str, str], key: str, value: str) -> dict[str, str]:
+    number = int(env.get("GIT_CONFIG_COUNT") or 0)
+    return env | {
+        f"GIT_CONFIG_KEY_{number}": key,
+        f"GIT_CONFIG_VALUE_{number}": value,
+        "GIT_CONFIG_COUNT": str(number + 1),
+    }
+
+
+def as_the_user(checkout: Checkout, settings: Settings) -> dict[str, str]:
     env = workspace_last(_without_provider_keys(settings) | _NON_INTERACTIVE, checkout)
-    off = {"core.fsmonitor": "false"} | ({} if hooks else {"core.hooksPath": os.devnull})
-    for number, (key, value) in enumerate(off.items(), int(env.get("GIT_CONFIG_COUNT") or 0)):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        env["GIT_CONFIG_COUNT"] = str(number + 1)
-    return env
+    return with_git_setting(env, "core.fsmonitor", "false")
 
 
 def without_secrets(settings: Settings) -> dict[str, str]:

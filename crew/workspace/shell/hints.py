@@ -3,15 +3,26 @@
 import os
 import re
 import stat
-from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from crew.text import listed
 from crew.workspace.git.command import Git, GitError
+from crew.workspace.sandbox import visible
+from crew.workspace.sandbox.policy import Policy
 
 _NOT_RUN_HERE = (".github", ".gitlab-ci.yml", ".circleci", ".crew", ".mcp.json", "*.md", "*.rst")
+_NOT_FOUND = re.compile(
+    r"no such file|not (be )?(found|exist|permitted)|can(no|')t (find|open|read|access)|ENOENT|EPERM", re.I
+)
+_NOT_WRITTEN = re.compile(r"read-only file system|not permitted|EROFS|EPERM", re.IGNORECASE)
+_NO_ROUTE = re.compile(
+    r"network is unreachable|\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|failure in name resolution|could ?n.t resolve host"
+    r"|nodename nor servname|could not translate host name|UnknownHostException",
+    re.IGNORECASE,
+)
+MAX_HINTS = 3
 
 
 @cache
@@ -37,13 +48,48 @@ def withheld(origin: Path, names: frozenset[str]) -> list[str]:
     ]
 
 
-def hidden_sockets(output: str, allowed: Collection[Path]) -> list[str]:
-    """Sockets in the real /tmp that a failed command names."""
-    hints = []
-    for name in sorted({name.rstrip(".") for name in re.findall(r"(?<![\w.-])/tmp/[\w./@-]+", output[-100_000:])}):
-        with suppress(OSError):
-            if stat.S_ISSOCK(os.stat(name).st_mode) and not any(map(Path(name).resolve().is_relative_to, allowed)):
-                hints.append(
-                    f"The sandbox has its own /tmp, so {name} is hidden. To use it, add it to permissions.write."
+def _first_missing(path: Path) -> Path:
+    return next((above for above in (path, *path.parents) if os.path.exists(above.parent)), path)
+
+
+def paths(command: str, output: str, policy: Policy, writes: bool) -> list[str]:
+    """The paths that a failed command names, and that the sandbox kept it from."""
+    hints, lines = {}, output[-50_000:].splitlines()
+    unwritten = "\n".join(filter(_NOT_WRITTEN.search, lines))
+    unfound = "\n".join(filter(_NOT_FOUND.search, lines))
+    for named in sorted(visible.references(policy.seen, re.sub(r"\.(?=\s|$)", "", "\n".join([command, *lines]))))[:200]:
+        with suppress(OSError, ValueError):
+            path = visible.real(named)
+            if path.is_relative_to(policy.seen) or visible.is_too_wide(path):
+                continue
+            access, name = policy.access(path), re.compile(rf"(?<![\w.-]){re.escape(named.name)}(?![\w-])")
+            hidden = os.path.exists(path) and access == "hide"
+            if hidden and stat.S_ISSOCK(path.stat().st_mode):
+                hints[path] = f"The sandbox hides the socket {named}. To use it, add it to permissions.write."
+            elif hidden and name.search(unfound):
+                hints[path] = f"The sandbox hides {named}. To let commands read it, add it to permissions.read."
+            elif ".git" in path.parts or (path.is_file() and os.access(path, os.X_OK)):  # The program that complains.
+                continue
+            elif writes and access in ("read", "hide") and name.search(unwritten):
+                folder = path if os.path.exists(path) else _first_missing(path)
+                hints[folder] = (
+                    f"The sandbox keeps {folder} read-only. To let commands write it, add it to permissions.write."
                 )
-    return hints
+    return list(hints.values())[:MAX_HINTS]
+
+
+def network(output: str, writes: bool) -> list[str]:
+    if not _NO_ROUTE.search(output[-50_000:]):
+        return []
+    if not writes:
+        return ["A read-only agent's commands reach only local services, whatever permissions.network says."]
+    return [
+        "In the sandbox, other hosts are reached only through the proxy in HTTPS_PROXY. For a program that cannot use "
+        "one, set permissions.network to open."
+    ]
+
+
+def refused_connections(output: str) -> list[str]:
+    """Those of the hints after a command's output that say it failed on a socket or a host."""
+    kinds = "hides the socket|refused a connection" if re.search(r"\b403\b", output) else "hides the socket"
+    return list(dict.fromkeys(re.findall(rf"(?m)^\[(The sandbox (?:{kinds}) .*)\]$", output)))

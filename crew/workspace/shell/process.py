@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import resource
 import socket
 import sys
 import time
@@ -11,8 +12,18 @@ from contextlib import suppress
 from pathlib import Path
 
 LONGEST_LINE = 64 * 2**20
-_REAPER = str(Path(__file__).with_name("reaper.py"))
+OPEN_FILES = 10_240
+REAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")))
 _log = logging.getLogger(__name__)
+
+
+def raise_file_limit() -> None:
+    """A Mac starts programs with 256 open files, which 32 agents' commands exceed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 class Child:
@@ -80,7 +91,7 @@ async def _launch(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stream
     ours.setblocking(False)
     try:
         reaper = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", _REAPER, str(theirs.fileno()), *argv),
+            *(*REAPER, str(theirs.fileno()), *argv),
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],

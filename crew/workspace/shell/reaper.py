@@ -14,6 +14,8 @@ import time
 GRACE = 0.5
 LINUX = sys.platform == "linux"
 MARK = "CREW_REAPER"
+LOOPBACK = "CREW_LOOPBACK"
+"""If set, the command is given the real loopback interface, but for the ports that this lists."""
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -72,6 +74,9 @@ def main(channel: int, argv: list[str]) -> None:
         import ctypes
 
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if (closed := os.environ.pop(LOOPBACK, None)) is not None:
+        sys.path.append(os.path.dirname(__file__))
+        __import__("loopback").share(set(map(int, closed.split())))
     stops = (signals.SIGTERM, signals.SIGINT, signals.SIGHUP)
     for signal in stops:
         signals.signal(signal, signals.SIG_IGN)

@@ -5,8 +5,8 @@ import os
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -17,10 +17,11 @@ from crew.workspace import sandbox
 from crew.workspace.checkout import Checkout
 from crew.workspace.disk import async_lock
 from crew.workspace.sandbox import bubblewrap
-from crew.workspace.sandbox.policy import Policy, can_mount, writable_paths
+from crew.workspace.sandbox.policy import Policy, can_mount
 from crew.workspace.sandbox.rules import Access
 from crew.workspace.shell import environment, hints, ports, process
 from crew.workspace.shell.allow import allowed
+from crew.workspace.shell.confinement import Confinement, Launch, Needs, User
 from crew.workspace.shell.output import Completed as Completed
 from crew.workspace.shell.output import LogFile, Output
 from crew.workspace.shell.output import Observer as Observer
@@ -37,18 +38,6 @@ class Denied(CrewError):
     """The command may not run."""
 
 
-@dataclass(frozen=True)
-class _Launch:
-    argv: list[str]
-    env: dict[str, str]
-    note: str = ""
-    observer: Observer | None = None
-
-
-async def _no_hooks_changed(command: str) -> list[str]:
-    return []
-
-
 def _bash(command: str) -> list[str]:
     return [shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh", "-c", command]
 
@@ -62,16 +51,23 @@ class Shell:
         writes: bool,
         approve: Callable[[str, bool], Awaitable[bool]],
         readable: Sequence[Path] = (),
-        changed_hooks: Callable[[str], Awaitable[list[str]]] = _no_hooks_changed,
+        user: User | None = None,
     ) -> None:
         real = {name: getattr(checkout, name).resolve() for name in ("path", "origin", "home")}
         self.checkout, self.settings, self.writes = replace(checkout, **real), settings, writes
-        self._approve, self._readable, self._changed_hooks = approve, readable, changed_hooks
+        self._approve, self._user = approve, user or User()
         self._commands: list[Child] = []
         self._servers: list[Child] = []
-        self._policy: asyncio.Future[Policy] | None = None
+        self._sandbox = Confinement(
+            self.checkout,
+            settings,
+            lambda: Policy(self.checkout, settings, readable, writes, self.mounted),
+            self._user,
+            lambda: [child.pid for child in (*self._commands, *self._servers) if not child.gone],
+        )
         self._import_roots: list[Path] | None = None
         self._failure_reported = False
+        process.raise_file_limit()
 
     @cached_property
     def confined(self) -> bool:
@@ -93,7 +89,7 @@ class Shell:
 
     def twin(self) -> "Shell":
         """One with the same rights, for servers that may outlast this one. Call `prepare` first."""
-        twin = Shell(self.checkout, self.settings, writes=self.writes, approve=self._approve)
+        twin = Shell(self.checkout, self.settings, writes=self.writes, approve=self._approve, user=self._user)
         twin._import_roots = self._import_roots
         return twin
 
@@ -107,9 +103,7 @@ class Shell:
 
     async def _close(self) -> None:
         await asyncio.gather(*(child.close() for child in (*self._commands, *self._servers)))
-        if self._policy:
-            with suppress(OSError):
-                await asyncio.to_thread((await self._policy).close)
+        await self._sandbox.close()
 
     async def run(
         self,
@@ -126,7 +120,6 @@ class Shell:
             launch = await self._plan_launch(command, outside, check, observer)
             if isinstance(launch, str):
                 return Completed(1, launch, time.monotonic() - began)
-            note = launch.note
             if check:
                 done = await self._check(command, launch, timeout)
             else:
@@ -140,25 +133,24 @@ class Shell:
                 return replace(done, output=f"{done.output}\n[A mounted folder is now a plain one. Run that again.]")
             await self.end_commands()
         found = await asyncio.to_thread(self._hints, done, check) if not outside and (check or done.code) else []
-        note += "".join(f"\n[{hint}]" for hint in found) if done.code else ""
+        if self.confined and not outside:
+            found += await self._sandbox.explain(command, done.output, failed=bool(done.code), writes=self.writes)
+        note = "".join(f"\n[{hint}]" for hint in found) if done.code or not check else ""
         return replace(done, output=done.output + note, hints=(*done.hints, *found))
 
-    async def _check(self, command: str, launch: _Launch, timeout: float) -> Completed:
+    async def _check(self, command: str, launch: Launch, timeout: float) -> Completed:
         def start(offline: bool) -> Awaitable[Completed]:
-            return self._complete(replace(launch, argv=bubblewrap.offline(launch.argv)) if offline else launch, timeout)
+            return self._complete(launch.offline() if offline else launch, timeout)
 
         def running() -> list[int]:
             return [child.pid for child in self._commands if not child.gone]
 
-        isolates = self.confined and not sandbox.MACOS
+        isolates = self.confined and sandbox.MOUNTS
         return await ports.CheckRun(self.checkout, command, timeout, start, isolates, running, self.end_commands).run()
 
     def _hints(self, done: Completed, check: bool) -> list[str]:
         origin, withheld = self.checkout.origin, environment.withheld(self._inherited)
-        found = hints.withheld(origin, withheld) if check or any(name in done.output for name in withheld) else []
-        if done.code and self.confined and not sandbox.MACOS:
-            return found + hints.hidden_sockets(done.output, writable_paths(self.settings, origin))
-        return found
+        return hints.withheld(origin, withheld) if check or any(name in done.output for name in withheld) else []
 
     async def background(self, command: str, log: Path, *, outside: bool = False) -> str | None:
         """Starts a command that writes its output, and at last its exit code, to `log`. Returns why it could not."""
@@ -191,15 +183,19 @@ class Shell:
         hidden: Sequence[Path] = (),
         stdin: bool = False,
         sandbox: bool = True,
+        any_host: bool = False,
+        any_file: bool = False,
     ) -> Child:
         """Starts a provider CLI or a server, unasked. `writable` paths must exist. `env` may hand over a key."""
         if sandbox or not self.confined:
             extra: dict[Path, Access] = dict.fromkeys(hidden, "hide")
             extra |= dict.fromkeys(writable, "write")
-            mentioned = [*argv, *env.values(), os.path.realpath(shutil.which(argv[0]) or argv[0])]
-            launch = await self._launch(argv, self.writes, extra, mentioned)
+            words = [*argv, *env.values(), shutil.which(argv[0]) or argv[0]]
+            named = words if any_host else []  # Those that may reach any host are the ones that the user set up.
+            needs = Needs(extra, [*words, os.path.realpath(words[-1])], named, any_host, any_file)
+            launch = await self._launch(argv, self.writes, needs)
         else:
-            launch = _Launch(list(argv), environment.workspace_last(self._variables(self.checkout.path), self.checkout))
+            launch = Launch(list(argv), environment.workspace_last(self._variables(self.checkout.path), self.checkout))
         child = await process.start(launch.argv, self.checkout.path, {**launch.env, **env}, stdin=stdin)
         self._servers.append(child)
         return child
@@ -226,8 +222,15 @@ class Shell:
     async def _set_up(self, command: str, runs_project_code: bool) -> tuple[int, str]:
         if runs_project_code and not self.confined:
             await self._permit(command, outside=False)
-        done = await self._complete(await self._launch(_bash(command), True, mentioned=[command]), SETUP_TIMEOUT)
-        return done.code, done.output
+        done = await self._complete(await self._launch(_bash(command), True, self._needs(command)), SETUP_TIMEOUT)
+        explains = self.confined and done.code
+        found = await self._sandbox.explain(command, done.output, failed=True, writes=True) if explains else []
+        return done.code, done.output + "".join(f"\n[{hint}]" for hint in found)
+
+    def _needs(self, command: str, extra: Mapping[Path, Access] = {}) -> Needs:
+        """Of a check or a set-up command. A model may have written it, unless it is in the settings."""
+        own = [*self.settings.workspace.setup, *(check.run for check in self.settings.checks)]
+        return Needs(extra, [command], [command] if command in own else [])
 
     async def _permit(self, command: str, outside: bool) -> None:
         permissions = self.settings.permissions
@@ -238,7 +241,7 @@ class Shell:
 
     async def _plan_launch(
         self, command: str, outside: bool, check: bool, observer: Observer | None = None
-    ) -> _Launch | str:
+    ) -> Launch | str:
         """All that comes before a command. Returns how to start it, or why it cannot start."""
         if not check and self.settings.permissions.shell == "deny":
             raise Denied("Commands are switched off (permissions.shell is deny).")
@@ -258,19 +261,16 @@ class Shell:
             if code:
                 return f"The check needs a build of the changed code, which failed: {build}\n{output}"
         if outside:
-            edited = await self._changed_hooks(command) if self.confined else []
-            note = (
-                f"\n[git's hooks were off, because an agent may have changed {', '.join(edited[:5])}.]"
-                if edited
-                else ""
-            )
-            env = environment.as_the_user(self.checkout, self.settings, hooks=not edited)
-            return _Launch(_bash(command), env, note, observer)
+            env = environment.as_the_user(self.checkout, self.settings)
+            if self.confined:
+                env = await self._sandbox.with_hooks_confined(env, self._variables(self.seen_at))
+            return Launch(_bash(command), env, observer)
+        extra: dict[Path, Access] = {observer.folder: "write"} if observer else {}
+        needs = self._needs(command, extra) if check else Needs(extra)
         if (check or self.checkout.is_leads) and self.seen_at != self.checkout.origin:
             command = environment.redirect_paths(self.checkout, command)
-        extra: dict[Path, Access] = {observer.folder: "write"} if observer else {}
         command = observer.adapt(command) if observer else command
-        launch = await self._launch(_bash(command), self.writes, extra, [command] if check else [])
+        launch = await self._launch(_bash(command), self.writes, needs)
         if check:  # mypy's cache, like Python's, goes by whole seconds.
             launch.env["MYPY_CACHE_DIR"] = os.devnull
         return replace(launch, observer=observer)
@@ -287,23 +287,14 @@ class Shell:
     def _variables(self, seen: Path, import_roots: Sequence[Path] = ()) -> dict[str, str]:
         return environment.in_checkout(self._inherited, self.checkout, seen, import_roots)
 
-    async def _launch(
-        self, argv: Sequence[str], writes: bool, extra: Mapping[Path, Access] = {}, mentioned: Sequence[str] = ()
-    ) -> _Launch:
+    async def _launch(self, argv: Sequence[str], writes: bool, needs: Needs) -> Launch:
         packages = provision.extra_packages(self.checkout)
         env = self._variables(
             self.seen_at, [*(self._import_roots or ()), *([packages] if any(packages.glob("*")) else [])]
         )
-        if not self.confined:
-            return _Launch(list(argv), env)
-        self._policy = self._policy or asyncio.ensure_future(
-            asyncio.to_thread(Policy, self.checkout, self.settings, self._readable, self.writes, self.mounted)
-        )
-        policy = await asyncio.shield(self._policy)
-        prefix = policy.prefix(writes=writes, extra=extra, mentioned=mentioned)
-        return _Launch([*prefix, *argv], policy.variables(env, writes=writes))
+        return await self._sandbox.launch(argv, env, writes, needs) if self.confined else Launch(list(argv), env)
 
-    async def _start(self, launch: _Launch, sink: Callable[[bytes], None]) -> tuple[Child, process.PipeReader]:
+    async def _start(self, launch: Launch, sink: Callable[[bytes], None]) -> tuple[Child, process.PipeReader]:
         for finished in [child for child in self._commands if child.gone]:
             self._commands.remove(finished)
             finished.close_pipes()
@@ -311,7 +302,7 @@ class Shell:
         self._commands.append(child)
         return child, reader
 
-    async def _complete(self, launch: _Launch, timeout: float) -> Completed:
+    async def _complete(self, launch: Launch, timeout: float) -> Completed:
         output, began = Output(), time.monotonic()
         recorder = launch.observer.start() if launch.observer else None
 

@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -67,7 +68,7 @@ def test_credentials_and_crews_state_are_hidden(repo, home):
     assert (repo / ".env").read_text() == "private"
 
 
-def test_an_agents_socket_is_hidden_and_the_network_is_open(repo, home, monkeypatch):
+def test_an_agents_socket_is_hidden_and_local_services_are_open(repo, home, monkeypatch):
     monkeypatch.chdir(home)
     monkeypatch.setenv("SSH_AUTH_SOCK", str(home / "agent"))
     with socket.socket(socket.AF_UNIX) as agent, socket.create_server(("127.0.0.1", 0)) as server:
@@ -182,10 +183,14 @@ def test_allow_patterns_match_only_plain_commands(command, expected):
 
 
 def test_the_seatbelt_profile_puts_narrow_rules_last_and_no_path_in_its_text():
-    rules = {Path('/a"b/.git'): "read", Path('/a"b'): "write", Path("/home/me/.ssh"): "hide"}
-    _, _, profile, *parameters, _ = sandbox.seatbelt.prefix(rules, None)
-    assert parameters == ['-DP0=/a"b', '-DP1=/a"b/.git', "-DP2=/home/me/.ssh"]
-    assert profile.index('file-write* (subpath (param "P0"))') < profile.index('(deny file-write* (subpath (param "P1"')
+    rules = {Path('/a"b/c/d/.env'): "hide", Path('/a"b/c'): "write", Path('/a"b'): "hide"}
+    _, _, profile, *parameters, _ = sandbox.seatbelt.prefix(rules, None, [3128])
+    assert parameters == ['-DP0=/a"b', '-DP1=/a"b/c', '-DP2=/a"b/c/d/.env', '-DP3=/a"b/c/d']
+    reads = re.findall(r'\((\w+) (file-read[^(]*)\(subpath \(param "(P.)', profile)
+    assert [(verb, name) for verb, _, name in reads] == [("deny", "P0"), ("allow", "P1"), ("deny", "P2")]
+    assert len({operations for _, operations, _ in reads}) == 1  # A wildcard would not undo a denial by name.
+    assert re.findall(r'deny file-write-unlink \(literal \(param "(P.)', profile) == ["P1", "P3"]
+    assert profile.index('"localhost:*"') < profile.index('(deny network-outbound (remote ip "localhost:3128"))')
     assert 'a"b' not in profile and profile.count("(") == profile.count(")")
 
 
@@ -195,6 +200,6 @@ def test_all_this_holds_for_a_user_who_is_not_root(tmp_path, pytestconfig):
     user = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     tests = [sys.executable, "-m", "pytest", "-q", __file__, f"--basetemp={tmp_path}/base", "-p", "no:cacheprovider"]
     flows = ["tests/workflows/test_sandboxed.py", "tests/workspace/worktrees/test_provision.py", "--slow"]
-    chosen = ["-k", "(test_sandbox.py and not not_root) or pull_request or in_a_whole_run"]
+    chosen = ["-k", "(test_sandbox.py and not not_root) or hook or pull_request or in_a_whole_run"]
     done = subprocess.run([*user, *tests, *flows, *chosen], cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -30,14 +30,13 @@ def test_local_urls_pass_and_other_secrets_are_named_until_the_user_passes_them(
         assert (done.code, done.hints) == (0, ())
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a /tmp of its own")
 def test_a_socket_in_tmp_is_named_with_the_setting_that_shows_it(repo):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as service:
         service.bind(path := f"{folder}/db.sock")
         service.listen()
         commit(repo, {"t.py": f"import socket\nprint({path!r})\nsocket.socket(socket.AF_UNIX).connect({path!r})"})
         with borrowed(repo) as run:
-            assert f"{path} is hidden. To use it, add it to permissions.write" in run("python3 t.py", check=True).output
+            assert f"{path}. To use it, add it to permissions.write" in run("python3 t.py", check=True).output
         with borrowed(repo, permissions={"write": path}) as run:
             run.out("python3 t.py", check=True)
 

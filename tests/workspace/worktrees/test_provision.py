@@ -33,16 +33,22 @@ def offline(home, monkeypatch):
     """The only packages are a wheel and a tarball, both named `extra`. State lies under a path with a space."""
     for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
         monkeypatch.delenv(name)
-    with zipfile.ZipFile(home / "extra-1.0-py3-none-any.whl", "w") as wheel:
+    (shelf := home / "shelf").mkdir()
+    with zipfile.ZipFile(shelf / "extra-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("extra.py", "print('extra')")
         wheel.writestr("extra-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: extra\nVersion: 1.0\n")
         wheel.writestr("extra-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("extra-1.0.dist-info/RECORD", "extra.py,,\n")
     write_files(home / "package", {"package.json": '{"name":"extra","version":"1.0.0"}', "index.js": "console.log(7)"})
-    with tarfile.open(home / "extra.tgz", "w:gz") as tarball:
+    with tarfile.open(shelf / "extra.tgz", "w:gz") as tarball:
         tarball.add(home / "package", "package")
-    variables = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": home, "PIP_CONFIG_FILE": os.devnull, "UV_OFFLINE": "1"}
-    variables |= {"UV_FIND_LINKS": home, "UV_NO_CONFIG": "1", "UV_PYTHON": sys.executable, "npm_config_offline": "true"}
+    variables = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": shelf, "PIP_CONFIG_FILE": os.devnull, "UV_OFFLINE": "1"}
+    variables |= {
+        "UV_FIND_LINKS": shelf,
+        "UV_NO_CONFIG": "1",
+        "UV_PYTHON": sys.executable,
+        "npm_config_offline": "true",
+    }
     for name, value in (variables | {"XDG_STATE_HOME": home / "my state"}).items():
         monkeypatch.setenv(name, str(value))
 
@@ -179,14 +185,14 @@ def test_a_node_workspace_imports_across_its_packages(tmp_path, home, tool, mode
     with worktree(root, mode) as run:
         edit(run, "packages/a/index.js", "1", "2")
         assert run.out(f"node_modules/.bin/b && cd packages/b && {tool} --silent test") == "2\n2"
-        edit(run, "packages/b/package.json", '"a":', f'"extra": "file:{home}/extra.tgz", "a":')
+        edit(run, "packages/b/package.json", '"a":', f'"extra": "file:{home}/shelf/extra.tgz", "a":')
         assert run.out("cd packages/b && node -e 'require(\"extra\")'", check=True) == "7"
-        run.out(f"cd packages/a && {tool} add {home}/extra.tgz")
+        run.out(f"cd packages/a && {tool} add {home}/shelf/extra.tgz")
         assert "??" not in run.out("git status --porcelain")
     assert fingerprint(root / "node_modules") == before
     with terminal(root, mode) as lead:
-        lead.out(f"cd packages/a && {tool} add {home}/extra.tgz")
-    sh(root, f"cd packages/b && {tool} add {home}/extra.tgz")
+        lead.out(f"cd packages/a && {tool} add {home}/shelf/extra.tgz")
+    sh(root, f"cd packages/b && {tool} add {home}/shelf/extra.tgz")
     assert "??" not in git(root, "status", "--porcelain")
 
 
@@ -194,10 +200,10 @@ def test_a_node_workspace_imports_across_its_packages(tmp_path, home, tool, mode
 @pytest.mark.needs("node", "pnpm")
 def test_a_build_script_that_pnpm_skips_does_not_fail_the_install(tmp_path, home):
     write_files(home, {"package/package.json": '{"name":"extra","version":"1.0.0","scripts":{"postinstall":"false"}}'})
-    sh(home, "tar czf extra.tgz package")
+    sh(home, "tar czf shelf/extra.tgz package")
     root = make_repo(tmp_path / "project", IGNORED | {"package.json": "{}", "pnpm-workspace.yaml": "packages: []\n"})
     with worktree(root) as run:
-        edit(run, "package.json", "{}", json.dumps({"dependencies": {"extra": f"file:{home}/extra.tgz"}}))
+        edit(run, "package.json", "{}", json.dumps({"dependencies": {"extra": f"file:{home}/shelf/extra.tgz"}}))
         assert run.out("node -e 'require(\"extra\")'", check=True) == "7"
         assert run("pnpm install --force").code
 

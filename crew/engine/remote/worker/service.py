@@ -33,6 +33,7 @@ from crew.runners.routing import router
 from crew.text import headline, mask
 from crew.tools.core.base import Tool
 from crew.workspace import sandbox
+from crew.workspace.shell import trial
 
 
 class WorkerService:
@@ -127,6 +128,9 @@ async def serve(
             f"There is no sandbox for agents' commands. {sandbox.problem()} "
             "Or, on a machine where any command may run, pass --allow-shell."
         )
+    confines = config.settings.permissions.shell != "allow" and sandbox.available()
+    if confines and (problem := await trial.problem(config.settings)):
+        raise Refused(problem)
     logging.getLogger("temporalio").setLevel(logging.CRITICAL)
     cluster = Cluster(settings)
     client = await cluster.connect()
