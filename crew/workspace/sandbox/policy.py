@@ -134,6 +134,7 @@ class Policy:
         environments = [*(origin / name for name in users.dependencies), *self._caches.installed]
         needed = [*visible.toolchains(origin, environments), *beside, *readable, *mirrors, *self._caches.named]
         needed += [*visible.git_folders(origin), *(visible.git_folders(root) if checkout.number else ())]
+        needed += visible.local_repositories(root, self._scan.manifests)
         self._shown = _shown(needed, checkout)
         self._shown |= _links([Path.home(), paths.state_home(), paths.cache_home(), *files, *read, *write])
         self._shown |= {visible.real(path): rule for path, rule in files.items() if rule == "read"}

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 from crew import paths
 from crew.workspace.git.command import Git, GitError
 from crew.workspace.sandbox.rules import TMP
-from crew.workspace.worktrees.toolchains import toolchain_of
+from crew.workspace.worktrees.toolchains import LOCK_FILES, toolchain_of
 
 _SYSTEM = {
     "/": "bin sbin lib lib32 lib64 libx32 usr etc opt nix gnu snap sys proc dev run var tmp System Library"
@@ -43,6 +45,9 @@ _VARIABLE = re.compile(
     re.IGNORECASE,
 )
 _PATH = re.compile(r"""(?:(?<=file://)|(?<![\w./~-]))(?:\.\./|~/|/(?!/))[^\s"'<>,;|&():`]*""")
+_IN_STORE = re.compile(
+    r"(.+\.(pom|jar|aar|module|whl|gem)|maven-metadata.*\.xml|_remote\.repositories)(\.(sha\d+|md5|asc))?"
+)
 MAX_DEPENDENCIES = 100
 CS_DARWIN_USER_TEMP_DIR = 65537
 
@@ -191,7 +196,7 @@ def _outside(origin: Path, file: Path, changed: int) -> list[Path]:
 
 def path_dependencies(origin: Path, manifests: Sequence[str]) -> list[Path]:
     def declares(name: str) -> bool:
-        return (toolchain := toolchain_of(name)) is not None and Path(name).name not in toolchain.locks
+        return bool(toolchain_of(name)) and Path(name).name not in LOCK_FILES
 
     files, found = [origin / name for name in manifests if declares(name)], dict[Path, None]()
     for file in files:
@@ -203,6 +208,25 @@ def path_dependencies(origin: Path, manifests: Sequence[str]) -> list[Path]:
                     workspaces = (above / "Cargo.toml" for above in path.parents if file.name == "Cargo.toml")
                     found |= dict.fromkeys(filter(os.path.isfile, workspaces))
     return list(found)
+
+
+def _holds_only_packages(folder: Path) -> bool:
+    names = (name for _, _, files in os.walk(folder) for name in files)
+    first = next(names, "")
+    return all(_IN_STORE.fullmatch(name) for name in chain([first], names))
+
+
+@lru_cache(1024)
+def _stores(file: Path, changed: int) -> list[Path]:
+    urls = re.findall(r"""file://(/[^\s"'<,)]+)""", file.read_text(errors="replace"))
+    return [path for path in (Path(unquote(url)) for url in set(urls)) if _holds_only_packages(path)]
+
+
+def local_repositories(root: Path, manifests: Sequence[str]) -> Iterator[Path]:
+    """The `file://` repositories that manifests name, committed or not, if they hold nothing but packages."""
+    for file in (root / name for name in manifests if Path(name).name not in LOCK_FILES):
+        with suppress(OSError):
+            yield from _stores(file, file.stat().st_mtime_ns)
 
 
 def git_folders(root: Path) -> Iterator[Path]:

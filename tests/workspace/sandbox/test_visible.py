@@ -68,6 +68,13 @@ def test_a_link_that_an_agent_makes_shows_nothing_more(repo, home, monkeypatch):
         assert "private" not in run("cat ~/shop/package.json").output
 
 
+def test_a_local_repository_is_shown_if_it_holds_only_packages(repo, home):
+    write_files(home, {"store/g/a/1/a-1.pom": "shown", "notes/a.pom": "", "notes/deep/todo": "private"})
+    write_files(repo, {"pom.xml": f"<url>file://{home}/store</url><url>file://{home}/notes</url>"})
+    with terminal(repo) as run:
+        assert run("cat ~/store/g/a/1/a-1.pom ~/notes/deep/todo 2>/dev/null").output == "shown"
+
+
 def test_all_but_the_systems_folders_are_hidden():
     hidden = set(visible.private_folders())
     assert {Path("/var/tmp").resolve(), Path.home().resolve()} <= hidden and Path("/usr") not in hidden
