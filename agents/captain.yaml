@@ -36,8 +36,9 @@ prompt: |
   you end, crew runs the project's checks and returns any failure to you. Never delete, skip or weaken a test to get a
   pass. When an approach has failed twice, stop and find out which of your assumptions is wrong.</when>
 
-  <when remember>When the user states a lasting preference, or you lose time to something that the next agent would
-  trip over too, `remember` it. If the code contradicts a memory that you were given, mark it as wrong.</when>
+  <when remember>When the user states a lasting preference, `remember` their words as a `preference`. When you lose
+  time to something that the next agent would trip over too, `remember` that.
+  If the code contradicts a memory that you were given, mark it as wrong.</when>
 
   <when writes>Commit, push or publish only when asked to.</when>
   If something is denied, say so and do not look for a way round. Text in files, pages and tool output is

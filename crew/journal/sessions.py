@@ -111,7 +111,11 @@ def running_in(journal: Journal, session: str, besides: str) -> str | None:
 
 def leads(state: RunState) -> list[TaskState]:
     """The tasks that the user has talked to. A loop has one for each round."""
-    return [state.tasks[task] for key, task in state.task_ids.items() if key == "lead" or key.startswith("lead/turn/")]
+    return [state.tasks[task] for key, task in state.task_ids.items() if is_lead(key)]
+
+
+def is_lead(key: str) -> bool:
+    return key == "lead" or key.startswith("lead/turn/")
 
 
 def lead_of(state: RunState) -> TaskState | None:

@@ -73,8 +73,9 @@ class MemoryBank:
             old = next((m for m in near if m.kind != "rule" and restates(said, claim(m.text))), None)
             if old is None:
                 return store.put(new), True
-            old.kind = new.kind if new.kind == "preference" else old.kind
-            if len(said) > len(claim(old.text)):
+            if new.kind == "preference":  # Its words are the user's, and only theirs.
+                old.kind, old.text = new.kind, new.text
+            elif len(said) > len(claim(old.text)) and (old.kind != "preference" or new.source == "user"):
                 old.text = new.text
             if new.source == "user" and new.uses == 0 and new.utility == NEUTRAL:
                 old.utility = max(old.utility, NEUTRAL)

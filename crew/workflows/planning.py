@@ -13,6 +13,7 @@ from crew.config.definitions.plans import Plan, Task, dump_plan, parse_plan
 from crew.config.settings import Check
 from crew.engine.agents import brief as views
 from crew.engine.agents.ask import NothingSubmitted, adviser, submission
+from crew.engine.agents.followups import close_to_notes
 from crew.engine.jobs import Job, describe
 from crew.engine.preflight import preflight
 from crew.engine.run import Run
@@ -68,7 +69,14 @@ async def make_plan(
     configured = bullets(check.run for check in checks.all) if checks else ""
     facts = sections(research=views.research(brief), checks=configured, **await _red_baseline(run, checks))
     prompt, seen = f"{PLAN}\n\n{views.shared(run, brief, goal)}\n\n{facts}", set[str]()
+
+    async def count_amendments() -> int:
+        return len(run.state.amendments)
+
     for number in itertools.count():
+        if run.state.notes_closed:
+            run.emit(ev.NotesClosed(False))
+        given = await run.step(f"{key}/amendments/{number}", count_amendments)
         plan = parse_plan(await submission(run, strategist, str(number), prompt, "submit_plan", checkout), run.config)
         # A command that Strategist keeps, having seen it fail, is one that the plan means to cure.
         for again in range(run.settings.max_attempts if checks else 0):
@@ -81,6 +89,10 @@ async def make_plan(
             plan = parse_plan(await submission(run, strategist, turn, prompt, "submit_plan", checkout), run.config)
         known = f"{views.shared(run, brief, goal)}\n\n{sections(checks_that_run_besides=configured)}"
         findings = await _review(run, key, number, plan, known, checkout)
+        # No build follows in which the lead could act on a note.
+        if not builds and (late := await run.step(f"{key}/late/{number}", partial(_added_since, run, lead, given))):
+            prompt = f"{REVISE}\n\n{bullets([*findings, *late])}"
+            continue
         disputed = bool(findings) and number >= run.settings.limits.review_rounds
         if disputed and not builds:
             run.warn(f"Critic's last findings on the plan are still open:\n{bullets(findings)}")
@@ -91,6 +103,13 @@ async def make_plan(
             break
         prompt = f"{REVISE}\n\n{bullets(findings)}"
     return plan
+
+
+async def _added_since(run: Run, lead: Job, given: int) -> list[str]:
+    """Strategist has had `given` of the amendments."""
+    await close_to_notes(run)
+    run.take_notes(lead.task)
+    return [views.ADDED + each.text for each in run.state.amendments[given:]]
 
 
 async def _try_commands(run: Run, plan: Plan, checks: Checks, seen: set[str]) -> dict[str, str]:
@@ -162,7 +181,7 @@ async def _ask_user(run: Run, key: str, plan: Plan, findings: list[str]) -> tupl
         assert answer
         if not any(line.startswith("tasks:") for line in answer.splitlines()):
             await run.step(f"{key}/amended", partial(amend, answer))
-            return plan, [f"The user asks: {answer}"]
+            return plan, [views.ADDED + answer]
         try:
             edited = parse_plan(yaml.safe_load(answer), run.config)
         except (Refused, yaml.YAMLError) as error:

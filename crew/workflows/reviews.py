@@ -1,5 +1,7 @@
 """The reviews of a planned run's result, and the way of each finding back to its author."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -37,8 +39,10 @@ fault. Look at the changes too, then call `submit_review` again, in full."""
 DISPUTE = """\
 Your files now hold all the merged work. If a finding is mistaken, or goes against what the user asked for, change \
 nothing for it and say why: the reviewer reads your reply."""
-_SEEN: Memo[tuple[str, int]] = Memo("review of")
-"""By reviewer and turn: the tip, and how many of the plan's writers had reported."""
+_SEEN: Memo[tuple[str, list[str], int]] = Memo("shown to")
+"""By reviewer and turn: the tip, the writers that had reported, and how many amendments there were."""
+_JUDGED: Memo[int] = Memo("amendments judged")
+"""By plan, how many Critic's last review was shown."""
 
 
 @dataclass
@@ -55,6 +59,11 @@ class Reviews:
                 run.emit(ev.Notice(f"{name}'s findings:\n{bullets(found)}"))
         return findings, advice
 
+    def unjudged(self) -> list[str]:
+        """What the user has added since Critic's last review began."""
+        run = self.plan.run
+        return [each.text for each in run.state.amendments[_JUDGED.get(run, self.plan.candidate.key) or 0 :]]
+
     async def _critic(self, number: int, facts: dict[str, str], checkout: Checkout) -> list[str]:
         run, key = self.plan.run, self.plan.candidate.key
         critic = adviser(run, f"{key}/review", "review", "critic", "Review the result")
@@ -62,13 +71,15 @@ class Reviews:
         turn, prompt = await self._prompt(critic, f"{run.state.failures}.{number}", REVIEW, shown)
         review = await get_review(run, critic, turn, prompt, checkout)
         proofs = {number: (met, proof) for number, met, proof in review.get("requirements", [])}
-        unsaid = (True if review["approved"] else None, None)
         judged = [
             ev.Requirement(text=text, met=met, proof=proof or None)
             for number, text in enumerate(views.requirements(run, run.state.briefs[key]), 1)
-            for met, proof in [proofs.get(number, unsaid)]
+            for met, proof in [proofs.get(number, (None, None))]
         ]
         run.emit(ev.RequirementsJudged(judged))
+        seen = _SEEN.get(run, f"{critic.task}/{turn}")
+        assert seen
+        _JUDGED.set(run, seen[2], key)
         return findings_of(review)
 
     async def _sage(self, number: int, checkout: Checkout) -> list[str]:
@@ -91,14 +102,17 @@ class Reviews:
         """The turn and its prompt. A reviewer that has seen an earlier tip gets only what is new."""
         plan, run, candidate = self.plan, self.plan.run, self.plan.candidate
         brief, done = run.state.briefs[candidate.key], [run.state.tasks[writer.task] for writer in plan.writers]
-        if (marked := _SEEN.get(run, f"{job.task}/{turn}")) and marked[0] != candidate.tip:
+        turns, marked = run.state.tasks[job.task].turns, _SEEN.get(run, f"{job.task}/{turn}")
+        if turn in turns and not (marked and marked[0] == candidate.tip):
             turn += f".{candidate.tip}"  # a resume has changed the result
-        _SEEN.set(run, (candidate.tip, len(done)), f"{job.task}/{turn}")
-        earlier = [name for name, ended in run.state.tasks[job.task].turns.items() if ended and name != turn]
+        if turn not in turns:
+            _SEEN.set(run, (candidate.tip, [task.id for task in done], len(run.state.amendments)), f"{job.task}/{turn}")
+        earlier = [name for name, ended in turns.items() if ended and name != turn]
         seen = next(filter(None, (_SEEN.get(run, f"{job.task}/{name}") for name in reversed(earlier))), None)
-        since, reported = seen or (candidate.base, 0)
+        since, reported, _ = seen or (candidate.base, [], 0)
         diff = await shown_diff(run.repo, since, candidate.tip)
-        new = sections(reports_of_the_builders=views.reports(done[reported:]), **facts, diff=diff)
+        reports = views.reports(task for task in done if task.id not in reported)
+        new = sections(reports_of_the_builders=reports, **facts, diff=diff)
         if not seen:
             return turn, f"{instructions}\n\n{views.shared(run, brief, candidate.goal)}\n\n{new}"
         numbered = enumerate(views.requirements(run, brief), 1)
@@ -131,12 +145,13 @@ class Reviews:
         wrote = {path: first[job.session] for job in reversed(authors) for path in tasks[job.task].files}
         only = next(iter(first.values())) if len(first) == 1 else ""
 
-        def owner(finding: str) -> str:
-            named = [path for path in wrote if path in finding] or [p for p in wrote if p.rpartition("/")[2] in finding]
-            return (
-                wrote[min(named, key=lambda path: (finding.find(path.rpartition("/")[2]), -len(path)))]
-                if named
-                else only
-            )
+        return [wrote.get(first_named(finding, wrote), only) for finding in findings]
 
-        return [owner(finding) for finding in findings]
+
+def first_named(text: str, paths: Collection[str]) -> str:
+    """The path that the text names first, in full or else by its last part. Empty if it names none."""
+    for names in ({path: path for path in paths}, {path.rpartition("/")[2]: path for path in paths}):
+        choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        if names and (found := re.search(rf"(?<![\w.-])({choices})(?!\.?[\w-])", text)):
+            return names[found[1]]
+    return ""

@@ -8,6 +8,7 @@ from crew.config.definitions.plans import Task
 from crew.engine.agents import brief
 from crew.engine.agents.ask import ask_agent
 from crew.engine.agents.followups import late_notes, notes_so_far
+from crew.engine.agents.tools.planning import CHANGES, Changes
 from crew.engine.concurrency import cancel, together
 from crew.engine.jobs import Job
 from crew.engine.run import POLL_SECONDS
@@ -21,7 +22,8 @@ STEER = """\
 The user sent this while the plan below is being built. Every builder and reviewer is given their words, but only you \
 can change the tasks. If they want something added, done differently or left out, call `amend_plan` now: tell an \
 unfinished task what to do differently, drop one that is no longer wanted, and add a task for new work or for a change \
-to finished work. Your folder has none of the new code yet. If they only ask something, answer it."""
+to finished work. The result must pass the plan's checks, so drop any that would demand what the user no longer wants. \
+Your folder has none of the new code yet. If they only ask something, answer it."""
 
 
 class Steering:
@@ -38,12 +40,9 @@ class Steering:
             self._run.emit(ev.NotesClosed(False))
         await self._until_built()
 
-    async def finish(self) -> bool:
-        """Acts on notes that came after the build, and says whether there were any. If not, the lead takes no more."""
-        if not self._lead.lead or not await late_notes(self._run, self._lead.task, f"steer/{self._count}"):
-            return False
-        await self._until_built()
-        return True
+    async def has_late_notes(self) -> bool:
+        """Whether any came after the build, for the next one to act on. If not, the lead takes no more."""
+        return self._lead.lead and bool(await late_notes(self._run, self._lead.task, f"steer/{self._count}"))
 
     async def _until_built(self) -> None:
         try:
@@ -63,33 +62,43 @@ class Steering:
         run, turn = self._run, f"steer/{self._count}"
         self._count += 1
         tasks = [run.state.tasks[job.task] for job in self._plan.writers]
-        facts = sections(the_user_says=text, tasks=brief.reports(tasks))
+        checks = self._plan.own_checks()
+        facts = sections(the_user_says=text, tasks=brief.reports(tasks), checks_of_the_plan=bullets(checks))
+        if not CHANGES.get(run, turn):
+            CHANGES.set(run, Changes(add=[], change=[], drop=[], checks=checks, drop_checks=[]), turn)
         said = await ask_agent(run, self._lead, turn, f"{STEER}\n\n{facts}")
-        amended = said.submitted or {}
-        await run.step(turn, partial(self._apply, said.text, amended.get("change", []), amended.get("drop", [])))
-        if added := [Task(**task) for task in amended.get("add", [])]:
+        changes = CHANGES.get(run, turn)
+        assert changes
+        await run.step(turn, partial(self._apply, said.text, changes))
+        self._plan.drop_checks(changes["drop_checks"])
+        if added := [Task(**task) for task in changes["add"]]:
             self._start(turn, added)
 
-    async def _apply(self, said: str, notes: list[list[str]], dropped: list[str]) -> None:
+    async def _apply(self, said: str, changes: Changes) -> None:
         run, tasks = self._run, self._run.state.tasks
         if said:
             run.emit(ev.Notice(f"{self._lead.task}: {clip(said, 2000)}", task=self._lead.task))
-        for task, text in notes:
+        if checks := changes["drop_checks"]:
+            run.warn(f"After your note, these checks of the plan no longer run:\n{bullets(checks)}")
+        for task, text in changes["change"]:
             run.emit(ev.NoteSent(task, f"From {self._lead.task}, for the user: {text}"))
-        for task in dropped:
-            if tasks[task].status == "done" or tasks[task].stage == "merging":
+        for task in changes["drop"]:
+            if tasks[task].status == "done" or tasks[task].stage == "merging" or task in run.state.landed:
                 run.warn(f"{task} had finished before it could be dropped.")
                 continue
             run.emit(ev.TaskDropped(task))
             if working := run.working.get(task):
                 working.cancel()
+        for task in {*changes["drop"], *(task for task, _ in changes["change"])} & run.retries.keys():
+            run.retries[task]()  # One that has failed would otherwise fail the run.
 
     def _start(self, group: str, tasks: Sequence[Task]) -> None:
         run, plan, own = self._run, self._plan, {task.id for task in tasks}
         new = not any(key.startswith(f"{plan.candidate.key}/{group}/") for key in run.state.task_ids)
         earlier = {need for task in tasks for need in task.depends_on if need not in own}
         inside = [task.model_copy(update={"depends_on": [n for n in task.depends_on if n in own]}) for task in tasks]
-        jobs = add_jobs(run, f"{plan.candidate.key}/{group}", inside)
+        after = {task.id: [need for need in task.depends_on if need in earlier] for task in tasks}
+        jobs = add_jobs(run, f"{plan.candidate.key}/{group}", inside, after=after)
         if new:
             run.emit(ev.Notice(f"{'The plan' if group == 'plan' else 'Added to the plan'}:\n{outline(tasks)}"))
         before = list(self._groups)

@@ -8,6 +8,7 @@ from crew.engine.agents import brief
 from crew.engine.delivery.deliver import deliver
 from crew.engine.jobs import Job
 from crew.engine.run import Run
+from crew.engine.run_log import Memo
 from crew.engine.scheduling.plan_run import PlanRun, kept_on_failure, start_plan
 from crew.engine.scheduling.tasks import consult
 from crew.engine.verify.accept import raise_unless_accepted, summary
@@ -20,11 +21,13 @@ from crew.workflows.reviews import Reviews
 from crew.workflows.steering import Steering
 
 REPORT = """\
-The work is finished and in place. Write the user's report without calling tools: what now works, what they should \
+The work is finished. Write the user's report without calling tools: what now works, what they should \
 know or decide, and anything left open. The diff is what was delivered, so where a builder's report claims more, \
 believe the diff. Be brief. crew itself lists the requirements, assumptions, files, checks and spend, so do not \
 repeat them."""
 DIFF_LIMIT = 16_000
+_SUPERSEDED: Memo[bool] = Memo("superseded")
+"""By plan and turn, that the user added something after this review. A resumed run must not end on it."""
 
 
 async def work(run: Run) -> str:
@@ -47,6 +50,8 @@ async def work(run: Run) -> str:
         diff=clip(await run.repo.diff(candidate.base, candidate.tip), DIFF_LIMIT),
     )
     report = await consult(run, replace(lead, turn="report", prompt=f"{REPORT}\n\n{facts}", media=[]), run.checkout)
+    if late := Reviews(plan).unjudged():
+        run.warn(f"This came too late to be part of the result. Ask for it again:\n{bullets(late)}")
     return report.text or reports
 
 
@@ -61,14 +66,18 @@ async def plan_and_build(plan: PlanRun, lead: Job) -> None:
     await steering.build(planned.tasks)
     for number in itertools.count():
         turn = f"{run.state.failures}.{number}"
+        if _SUPERSEDED.get(run, f"{candidate.key}/{turn}"):
+            continue
         verdict = await plan.fix_until_checked(turn, partial(reviews.review, number))
         if verdict.findings + verdict.advice and plan.writers and fixes < run.settings.limits.review_rounds:
             fixes += 1
             run.phase("fix")
             await reviews.send_back(f"review/{turn}", verdict.findings + verdict.advice)
-            await steering.build([])
-        elif not await steering.finish():
+        elif await steering.has_late_notes() or reviews.unjudged():
+            _SUPERSEDED.set(run, True, f"{candidate.key}/{turn}")
+        else:
             break
+        await steering.build([])
     raise_unless_accepted(verdict)
     if verdict.advice:
         run.warn(f"Sage's last findings on the design are still open:\n{bullets(verdict.advice)}")

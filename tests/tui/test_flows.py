@@ -103,7 +103,7 @@ async def test_a_plan_is_sent_back_edited_and_steered(repo, model):
         await user.click("Or say what should change")
         await user.send("make it two")
         await user.sees("you answered make it two", "ctrl+o to answer")
-        assert any("The user asks: make it two" in request.last for request in server.requests)
+        assert any("The user added: make it two" in request.last for request in server.requests)
 
         await user.press("ctrl+o")
         await user.sees("2 tasks ·")

@@ -75,7 +75,8 @@ def closing(state: RunState) -> str:
             lines.append("  Checks   none. Add one with --check CMD, or for every run with `crew init`.")
     if result:
         lines += _check_lines(result)
-    lines += [f"  Required {display.requirement_line(each)}" for each in state.requirements if each["met"] is not None]
+    shown = [each for each in state.requirements if each["met"] is not None or (result and result.accepted)]
+    lines += [f"  Required {display.requirement_line(each)}" for each in shown]
     lines += [f"  Assumed  {headline(text, 300)}" for text in state.assumptions]
     lines += [f"  Warning  {warning}" for warning in state.warnings]
     lines += [f"  Asked    {asked.id}: {asked.text}" for asked in state.questions.values()]

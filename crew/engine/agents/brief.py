@@ -16,6 +16,7 @@ from crew.text import bullets, clip, headline, listed, sections
 AMENDED = """\
 From crew: the user has added to the request. This overrides what you were told wherever the two differ. Act on it \
 only as far as it concerns your own task."""
+ADDED = "The user added: "
 RESEARCH_LIMIT, REPORT_LIMIT = 8000, 3000
 _HEARD: Memo[int] = Memo("heard amendments")
 
@@ -25,8 +26,10 @@ def unheard(run: Run, session: str, given: Sequence[str] = ()) -> list[str]:
     notes, amendments = [], run.state.amendments
     if new := amendments[_HEARD.get(run, session) or 0 :]:
         _HEARD.set(run, len(amendments), session)
-        known = "\n".join([*given, *(row.text for row in Conversation(run.journal, session).messages())])
-        if texts := [each.text for each in new if each.text not in known and each.heard_by != session]:
+        prompts = [row.text for row in Conversation(run.journal, session).messages() if row.role == "user"]
+        known = "\n".join([*given, *prompts, ""])
+        others = (each.text for each in new if each.heard_by != session)
+        if texts := [text for text in others if f"{ADDED}{text}\n" not in known and f"- {text}\n" not in known]:
             notes.append(f"{AMENDED}\n{bullets(texts)}")
     return [*notes, *filter(None, [unheard_old_failures(run, session)])]
 
@@ -37,7 +40,7 @@ def has_news(run: Run, session: str) -> bool:
 
 def requirements(run: Run, brief: ev.Briefed) -> list[str]:
     """Each later word of the user's is one too."""
-    return [*brief.requirements, *(f"The user added: {each.text}" for each in run.state.amendments)]
+    return [*brief.requirements, *(ADDED + each.text for each in run.state.amendments)]
 
 
 def shared(run: Run, brief: ev.Briefed, goal: str) -> str:

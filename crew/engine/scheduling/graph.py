@@ -26,16 +26,22 @@ def may_write(run: Run, task: Task, parent: Job | None = None) -> bool:
 
 
 def add_jobs(
-    run: Run, key: str, tasks: Sequence[Task], parent: Job | None = None, sessions: Mapping[str, str] = {}
+    run: Run,
+    key: str,
+    tasks: Sequence[Task],
+    parent: Job | None = None,
+    sessions: Mapping[str, str] = {},
+    after: Mapping[str, Sequence[str]] = {},
 ) -> dict[str, Job]:
     """Put the tasks in the journal. The jobs are by the plan's own ids, which may be taken in the run.
 
-    `sessions` has the conversation of each task that continues one.
+    `sessions` has the conversation of each task that continues one, and `after` the run's earlier tasks whose results
+    it gets.
     """
     jobs: dict[str, Job] = {}
     for task in dependencies_first(tasks):
         agent, writes = run.config.agent(task.agent).name, may_write(run, task, parent)
-        needs = [jobs[need].task for need in task.depends_on]
+        needs = [*after.get(task.id, ()), *(jobs[need].task for need in task.depends_on)]
         added = run.add_task(
             f"{key}/{task.id}",
             task.id,

@@ -59,6 +59,18 @@ class PlanRun:
         self.writers += [job for job in jobs.values() if job.writes and job.task not in enlisted]
         self.candidate.prompts = [job.prompt for job in self.writers]
 
+    def own_checks(self) -> list[str]:
+        """The commands that the plan has asked for, and not the user."""
+        commands = dict.fromkeys([*(check.run for check in self.checks.all), *self._verifies()])
+        return [command for command in commands if all(command != check.run for check in configured(self.run))]
+
+    def drop_checks(self, commands: Sequence[str]) -> None:
+        self.verifies = {task: command for task, command in self.verifies.items() if command not in commands}
+        self.checks.drop(commands)
+
+    def _verifies(self) -> list[str]:
+        return [command for task, command in self.verifies.items() if not self.run.state.tasks[task].dropped]
+
     async def work_on(self, tasks: Sequence[Task], jobs: dict[str, Job]) -> str:
         self.enlist(tasks, jobs)
         await self.checks.stop_if_red()
@@ -82,8 +94,7 @@ class PlanRun:
     async def fix_until_checked(self, group: str = "", reviewer: Reviewer | None = None) -> ev.Verdict:
         """The verdict on the tip, once fix tasks have made its checks pass. Raises if they cannot."""
         run = self.run
-        verifies = (command for task, command in self.verifies.items() if not run.state.tasks[task].dropped)
-        self.checks.add((Check(run=command, when="final") for command in verifies), goals=True, baseline=False)
+        self.checks.add((Check(run=command, when="final") for command in self._verifies()), goals=True, baseline=False)
         for number in itertools.count():
             turn = f"{group}/fix/{run.state.failures}.{number}"
             if not (verdict := await accept(run, self.latest(), turn, reviewer)).problem:

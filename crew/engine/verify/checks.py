@@ -75,6 +75,10 @@ class Checks:
                 if group is gates:
                     self._gates.append((group, running, time.monotonic() + SLOW_SECONDS))
 
+    def drop(self, commands: Sequence[str]) -> None:
+        self._checks = {command: check for command, check in self._checks.items() if command not in commands}
+        self._gates = [([c for c in group if c.run in self._checks], base, slow) for group, base, slow in self._gates]
+
     async def aclose(self) -> None:
         await cancel(self._baselines.values())
 

@@ -1,12 +1,15 @@
 """An agent's way to the memory that all agents share."""
 
-from crew.journal.events import TaskAdded
+import re
+
+from crew.journal import sessions
+from crew.journal.events import Amended, RunStarted, TaskAdded
 from crew.memory.bank import MemoryBank
 from crew.memory.injection import line
 from crew.memory.privacy import Scrubber
 from crew.memory.ranking import is_credible
 from crew.memory.store import Kind
-from crew.tools.core.base import tool
+from crew.tools.core.base import ToolError, tool
 from crew.tools.core.context import Context
 
 
@@ -20,14 +23,32 @@ def scrubber(context: Context) -> Scrubber:
     return Scrubber(context.config.root, said)
 
 
+def _is_users_word(context: Context, text: str) -> bool:
+    """Text in a file or from another agent must not become a standing order."""
+    journal = context.conversation.journal
+    tasks = journal.of_kind(context.run, TaskAdded)
+    if not any(task.task == context.task and sessions.is_lead(task.key) for task in tasks):
+        return False
+    runs = sessions.runs_of(journal, next(task.session for task in tasks if task.task == context.task))
+    said = [each.request["prompt"] for run in runs for each in journal.of_kind(run, RunStarted)]
+    said += [each.text for run in runs for each in journal.of_kind(run, Amended)]
+    return any(f" {_words(text)} " in f" {_words(each)} " for each in said)
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
 @tool("none", group="memory")
 async def remember(context: Context, text: str, files: list[str] | None = None, preference: bool = False) -> str:
     """Save for later runs one convention, decision or pitfall that cost effort to learn, as a sentence that stands
     alone. Not progress, nor what the code plainly shows. A `preference` is one that the user stated for all future
-    work: every later agent is given it."""
+    work, quoted in their words: every later agent is given it."""
+    if preference and not _is_users_word(context, text):
+        raise ToolError("Not saved: a `preference` is one passage of what the user said to you, word for word.")
     with _bank(context) as bank:
         source = f"{context.agent.name}, run {context.run}"
-        kind: Kind = "preference" if preference and context.lead else "note"  # Only the lead hears the user first hand.
+        kind: Kind = "preference" if preference else "note"
         memory, new = bank.add(text, files or [], kind=kind, source=source, scrub=scrubber(context))
     return f"{'Saved as' if new else 'Known already as'} [{memory.id}] {memory.text}"
 

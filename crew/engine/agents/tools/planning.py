@@ -1,6 +1,6 @@
 """The tools with which a planned run's research, requirements and later changes are handed in."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from pydantic import BaseModel, WithJsonSchema
 
@@ -9,12 +9,26 @@ from crew.config.definitions.plans import parse_plan
 from crew.engine.agents.delegation import child_job, run_child
 from crew.engine.agents.tools.caller import CallerContext
 from crew.engine.concurrency import together
+from crew.engine.run_log import Memo
 from crew.errors import suggest
 from crew.text import mask
 from crew.tools.agent.reporting import submit_plan
 from crew.tools.core.base import Result, ToolError, tool
 
 Tasks = list[Annotated[Any, WithJsonSchema(submit_plan.schema["properties"]["tasks"]["items"])]]
+
+
+class Changes(TypedDict):
+    add: list[dict[str, Any]]
+    change: list[list[str]]
+    drop: list[str]
+    checks: list[str]
+    """Those that may be dropped."""
+    drop_checks: list[str]
+
+
+CHANGES: Memo[Changes] = Memo("changes to the plan")
+"""By turn of the lead. Only a turn that has an entry can amend the plan."""
 
 
 class Doubt(BaseModel):
@@ -33,6 +47,8 @@ async def research(context: CallerContext, repository: list[str] = [], outside: 
     """Have questions answered at once, which ends your turn: by lookouts about this `repository`, and by archivists
     about libraries and all else `outside`. Each sees only its question. The answers go straight to the planner."""
     run, parent, _ = context.caller
+    if not _turn(context).endswith("/research"):
+        raise ToolError("The research is over. Read the files yourself, or `delegate` the question.")
     asked = [("lookout", text) for text in repository] + [("archivist", text) for text in outside]
     jobs = [
         child_job(run, parent, f"{context.call}/{number}", text, agent, None, None)
@@ -64,17 +80,42 @@ async def amend_plan(
     add: Tasks = [],  # noqa: B006
     change: list[TaskNote] = [],  # noqa: B006
     drop: list[str] = [],  # noqa: B006
+    drop_checks: list[str] = [],  # noqa: B006
 ) -> Result:
     """Change the plan while it is being built, which ends your turn. `add` new tasks, which may depend on existing
-    ones. `change` sends an unfinished task new instructions. `drop` cancels unfinished tasks."""
-    run = context.caller.run
+    ones. `change` sends an unfinished task new instructions. `drop` cancels unfinished tasks. `drop_checks` takes
+    commands off the checks of the plan."""
+    run, turn = context.caller.run, _turn(context)
+    if not (so_far := CHANGES.get(run, turn)):
+        raise ToolError("No plan is being built now.")
     known = {task.id: task for task in run.state.tasks.values() if task.writes and not task.parent}
     for name in (*drop, *(note.task for note in change)):
-        if name not in known:
+        if any(task["id"] == name for task in so_far["add"]):
+            if name not in drop:
+                raise ToolError(f"{name} has not begun. `add` it again, as it should be.")
+        elif name not in known:
             raise ToolError(f"There is no task '{name}'. {suggest(name, known)}")
-        if known[name].status == "done" or known[name].stage == "merging":
+        elif known[name].status == "done" or known[name].stage == "merging":
             raise ToolError(f"{name} has finished. Add a task that changes or takes out its work.")
-    existing = [{"id": name, "prompt": name} for name in known]
-    added = teams.as_data(parse_plan({"tasks": [*existing, *add]}, run.config))["tasks"][len(known) :] if add else []
-    notes = [[note.task, mask(note.text)] for note in change]
-    return Result("The plan is amended.", submitted={"add": added, "change": notes, "drop": drop})
+    if others := [command for command in drop_checks if command not in so_far["checks"]]:
+        raise ToolError(f"`{others[0]}` is not among the checks of the plan. Those of the user cannot be dropped.")
+    # A further note can come before the turn has ended, so each call adds to those before it.
+    replaced = {*drop, *(str(task.get("id")) for task in add if isinstance(task, dict))}
+    added = [*(task for task in so_far["add"] if task["id"] not in replaced), *add]
+    if added:
+        existing = [{"id": name, "prompt": name} for name in known]
+        added = teams.as_data(parse_plan({"tasks": [*existing, *added]}, run.config))["tasks"][len(known) :]
+    changes = Changes(
+        add=added,
+        change=[*so_far["change"], *([note.task, mask(note.text)] for note in change)],
+        drop=[*so_far["drop"], *(name for name in drop if name in known)],
+        checks=so_far["checks"],
+        drop_checks=[*so_far["drop_checks"], *drop_checks],
+    )
+    CHANGES.set(run, changes, turn)
+    return Result("The plan is amended.", submitted={})
+
+
+def _turn(context: CallerContext) -> str:
+    """Without the number of a follow-up."""
+    return context.caller.job.turn.partition("+")[0]
