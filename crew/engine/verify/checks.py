@@ -157,7 +157,7 @@ class Checks:
     async def _judge_flaky(self, result: CheckResult, commit: str, stage: str) -> CheckResult:
         check, base = self._checks[result.command], (await self.on_base_so_far([result]))[result.command]
         flake = Flake(self._run, check, result, commit, stage)
-        judged = await flake.judge(self.base, None if self.is_goal(check.run) and not base.passed else base)
+        judged = await flake.judge(self.base, base if base.passed else None)
         if judged.passed:
             write_whole(self._file(await self._run.repo.tree_of(commit), check.run), json.dumps(asdict(judged)))
         return judged

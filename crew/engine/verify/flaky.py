@@ -22,7 +22,7 @@ class Flake:
     stage: str
 
     async def judge(self, base: str, on_base: CheckResult | None) -> CheckResult:
-        """A failure, unless the base is no steadier. `on_base` is None for a check that only the change can pass."""
+        """A failure, unless the base is no steadier. `on_base` is None if the check fails there every time."""
         run, result = self.run, self.result
         key = f"{await run.repo.tree_of(self.commit)}/{self.check.run}"
         if _BLAMED.get(run, key):  # Its author has looked, and changed nothing.
