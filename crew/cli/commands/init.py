@@ -1,5 +1,6 @@
 """crew init"""
 
+import re
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from crew.cli.flags import Flags
 from crew.errors import Refused
 
 app = typer.Typer()
+NOT_INSTALLED = r"No module named|Cannot find (module|package)|not found|Could not find gem|Failed to spawn"
 
 
 @app.command()
@@ -76,7 +78,8 @@ def _try(root: Path, compare: bool) -> list[str]:
         raise typer.Exit(130)
     failing = [each for each in summary.tried(state) if not each["passed"]]
     if unexplained := [each for each in failing if not each["cause"] and not each["differences"]]:
-        if installs := install_commands(root, scan_tree(root).manifests):
+        output = "\n".join(ran.output for ran in state.checks if not ran.passed)
+        if re.search(NOT_INSTALLED, output) and (installs := install_commands(root, scan_tree(root).manifests)):
             common.show(f"If the project's packages are not installed yet, run: {'; '.join(installs[:5])}")
         if any(each["differences"] is None for each in unexplained):
             common.show("To see whether that fails in your own shell too: crew check --compare")

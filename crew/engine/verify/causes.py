@@ -85,8 +85,8 @@ async def _paths(shell: Shell, output: str) -> list[str]:
     readable = [p for p in _named(output, _UNREADABLE, origin) if os.access(p, os.R_OK) and (p.is_file() or p.is_dir())]
     # A hidden file is a device in the sandbox.
     hidden = await refused('[ -r "$p" ] && [ -f "$p" -o -d "$p" ]', readable)
-    nearest = (next(filter(os.path.exists, (p, *p.parents))) for p in _named(output, _UNWRITABLE, origin))
-    writable = [p for p in dict.fromkeys(nearest) if os.access(p, os.W_OK) and not p.is_relative_to(origin)]
+    wanted = {next(filter(os.path.exists, (p, *p.parents))): p for p in _named(output, _UNWRITABLE, origin)}
+    writable = [p for p in wanted if os.access(p, os.W_OK) and not p.is_relative_to(origin)]
     locked = await refused('[ -w "$p" ]', writable) if shell.confined else []
     own = [str(path.relative_to(origin)) for path in hidden if path.is_relative_to(origin)]
     causes = {
@@ -94,6 +94,8 @@ async def _paths(shell: Shell, output: str) -> list[str]:
         "The sandbox hides {}. Name that in permissions.read.": [
             str(p) for p in hidden if not p.is_relative_to(origin)
         ],
-        "Commands cannot write in {}. Name what they need in permissions.write.": list(map(str, locked)),
+        "Commands cannot write {}. Make sure that it exists, and name it in permissions.write.": [
+            str(wanted[p]) for p in locked
+        ],
     }
     return [text.format(listed(paths)) for text, paths in causes.items() if paths]

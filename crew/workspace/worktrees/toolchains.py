@@ -90,7 +90,16 @@ TOOLCHAINS = (
         run="uv run",
     ),
     Toolchain("poetry", (), ("poetry.lock",), "poetry lock", "poetry install", "python", run="poetry run"),
-    Toolchain("pdm", (), ("pdm.lock",), "pdm lock --update-reuse", "pdm install", "python", run="pdm run"),
+    Toolchain(
+        "pdm",
+        (),
+        ("pdm.lock",),
+        "pdm lock --update-reuse",
+        "pdm install",
+        "python",
+        run="pdm run",
+        variables={"PDM_LOG_DIR": "{temp}/pdm", "PDM_CHECK_UPDATE": "false"},
+    ),
     Toolchain(
         "pipenv", ("Pipfile",), ("Pipfile.lock",), "pipenv lock", "pipenv install --dev", "python", run="pipenv run"
     ),
