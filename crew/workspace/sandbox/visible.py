@@ -63,13 +63,19 @@ def homes() -> set[Path]:
     return {home for home in found if len(home.parts) > 1 and home != TMP and not home.match("/usr/*bin")}
 
 
+def _is_empty(folder: Path) -> bool:
+    """Each folder that is hidden costs every command two mounts."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return next(entries, None) is None
+    return not os.access(folder, os.X_OK)
+
+
 def private_folders() -> Iterator[Path]:
     """All that is not the system's."""
     for parent, names in _SYSTEM.items():
         with suppress(OSError), os.scandir(real(parent)) as entries:
-            yield from (
-                Path(e.path) for e in entries if e.name not in names.split() and e.is_dir() and not e.is_symlink()
-            )
+            folders = [Path(e.path) for e in entries if e.name not in names.split() and e.is_dir(follow_symlinks=False)]
+            yield from (folder for folder in folders if folder.name == "tmp" or not _is_empty(folder))
     yield from homes()
     if sys.platform == "darwin":
         yield real(os.confstr(CS_DARWIN_USER_TEMP_DIR) or TMP)
