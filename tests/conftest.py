@@ -8,6 +8,7 @@ import hypothesis
 import pytest
 
 from crew.demo.server import ScriptedServer
+from crew.workspace import sandbox
 from tests.support import mcp_server, scratch
 
 sys.dont_write_bytecode = False
@@ -28,6 +29,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("mounts") and not sandbox.MOUNTS:
+        pytest.skip("needs a sandbox with mounts")
     path = f"{scratch.BIN}{os.pathsep}{scratch.OUTER['PATH']}"
     for mark in item.iter_markers("needs"):
         if missing := [program for program in mark.args if not shutil.which(program, path=path)]:

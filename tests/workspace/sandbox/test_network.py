@@ -180,6 +180,7 @@ for way in (
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs network namespaces")
 @pytest.mark.needs("unshare", "nsenter", "ip")
 def test_no_packet_reaches_another_host_unless_the_network_is_open(repo, request, tmp_path):
     if not (tmp_path.parent / "../inside").exists():

@@ -63,7 +63,7 @@ def dev_server(folder):
             server.kill()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a network of its own")
+@pytest.mark.mounts
 def test_a_check_that_would_reuse_the_users_dev_server_starts_its_own(repo):
     commit(repo, {"page": "old"})
     with dev_server(repo) as (port, serve):

@@ -24,6 +24,7 @@ def built(tmp_path):
 
 
 @pytest.mark.needs("make")
+@pytest.mark.mounts
 def test_a_build_redoes_only_what_changed(built, mode):
     def made(files):
         with borrowed(built, files, mode) as run:
@@ -59,6 +60,7 @@ def test_nothing_that_an_agent_leaves_reaches_a_check_or_the_next_agent(built, m
         assert [run.out("make -s >/dev/null; cat dist/a") for run in (check, second)] == ["a", "a"]
 
 
+@pytest.mark.mounts
 def test_without_a_build_a_check_finds_nothing_of_the_last(repo):
     commit(repo, {".gitignore": "*.db\n.env\nlocal\n"})
     write_files(repo, {"test.db": "user's", ".env": "private", "local/.env": "private", "local/data": "x"})
@@ -68,6 +70,7 @@ def test_without_a_build_a_check_finds_nothing_of_the_last(repo):
             run.out("echo left | tee test.db other.db")
 
 
+@pytest.mark.mounts
 def test_overlaid_packages_take_no_room_and_the_users_stay_as_they_are(repo, overlays):
     commit(repo, {".gitignore": "node_modules\ndata\n", "web/index.js": ""})
     write_files(repo, {"web/node_modules/a/x": "1", "web/node_modules/b/x": "2", "data/x": "3", "data/.env": "private"})
@@ -84,6 +87,7 @@ def test_overlaid_packages_take_no_room_and_the_users_stay_as_they_are(repo, ove
     assert sh(repo, "cat web/node_modules/*/x") == "12"
 
 
+@pytest.mark.mounts
 def test_with_no_overlay_a_large_folder_is_shown_read_only_until_it_is_written(repo, monkeypatch):
     monkeypatch.setattr(bubblewrap, "can_overlay", lambda folder: False)
     monkeypatch.setattr(mirror, "MAX_COPY", 0)
@@ -95,6 +99,7 @@ def test_with_no_overlay_a_large_folder_is_shown_read_only_until_it_is_written(r
     assert (repo / "data/x").read_text() == "1"
 
 
+@pytest.mark.mounts
 def test_file_tools_take_the_paths_that_commands_print(repo, overlays):
     write_files(repo, {"node_modules/.store/a/index.js": "installed\n", "node_modules/b/.env": "private"})
     (repo / "node_modules/a").symlink_to(".store/a")
@@ -111,6 +116,7 @@ def test_file_tools_take_the_paths_that_commands_print(repo, overlays):
 
 
 @pytest.mark.needs("make")
+@pytest.mark.mounts
 def test_what_an_overlay_cannot_do_turns_it_into_a_copy(built, overlays):
     with borrowed(built) as run:
         assert run.out("rm -r dist && make -s | wc -l", check=True) == "2"

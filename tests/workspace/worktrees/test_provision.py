@@ -265,6 +265,7 @@ def test_no_command_sees_stale_bytecode(repo):
         assert run.out(show, check=True) == "2"
 
 
+@pytest.mark.mounts
 def test_each_worktree_has_its_own_number_and_sees_no_other(repo):
     write_files(repo, {".env": "private"})
     with worktree(repo) as one, worktree(repo) as two:
