@@ -15,6 +15,7 @@ from crew.workspace.checkout import Checkout
 from crew.workspace.programs import users_path
 from crew.workspace.shell import environment, hints
 from crew.workspace.shell.shell import Shell
+from crew.workspace.snapshots.snapshot import snapshot
 
 MAX_PATHS = 40
 _UNSET = re.compile(r"KeyError|\b(un|not )(set|bound|defined|found)|missing|required|must be", re.IGNORECASE)
@@ -38,7 +39,7 @@ async def find_cause(
     causes = await _variables(run, result, output, again)
     causes += hints.refused_connections(output)
     async with Shell(checkout, run.settings, writes=True, approve=_crews_own) as shell:
-        causes += await _paths(shell, output)
+        causes += await _paths(run, shell, output)
     return " ".join(causes)
 
 
@@ -69,7 +70,7 @@ def _named(output: str, error: re.Pattern[str], root: Path) -> list[Path]:
     return list(dict.fromkeys(Path(os.path.normpath(root / os.path.expanduser(name))) for name in names if name))
 
 
-async def _paths(shell: Shell, output: str) -> list[str]:
+async def _paths(run: Run, shell: Shell, output: str) -> list[str]:
     """Paths in the errors that the user can read or write, and a command cannot."""
     origin = shell.checkout.origin
 
@@ -89,6 +90,9 @@ async def _paths(shell: Shell, output: str) -> list[str]:
     writable = [p for p in wanted if os.access(p, os.W_OK) and not p.is_relative_to(origin)]
     locked = await refused('[ -w "$p" ]', writable) if shell.confined else []
     own = [str(path.relative_to(origin)) for path in hidden if path.is_relative_to(origin)]
+    if own:  # One that the user's tree has gained since the base, as by the run's own work, is not for crew to supply.
+        now = await run.repo.files(await snapshot(run.repo, run.checkout))
+        own = [path for path in own if not any(f"{file}/".startswith(f"{path}/") for file in now)]
     causes = {
         "Worktrees lack {}. Name that in workspace.copy.": own,
         "The sandbox hides {}. Name that in permissions.read.": [
