@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.plans import write
@@ -9,9 +11,9 @@ pytestmark = pytest.mark.slow
 
 def test_files_and_conversation_go_back_together_and_an_undo_is_told(crew, repo, model):
     def script(request):
-        asked = request.raw.decode()
-        word = max(("apple", "berry", "cherry", "Well?"), key=asked.rfind)
-        return "Fine." if word == "Well?" or f"Wrote {word}" in asked else write(word)
+        said = "\n".join(message.text for message in request.messages if message.role == "user")
+        word = re.findall(r"(?m)^(apple|berry|cherry|Well\?)$", said)[-1]
+        return "Fine." if word == "Well?" or f"Wrote {word}" in request.text else write(word)
 
     server = model(script)
     first, second, third = (
