@@ -21,18 +21,18 @@ def diff(
 
     journal = common.journal()
     run = journal.find(name)
-    options = ["--stat"] if stat else ["-p"] if sys.stdout.isatty() else ["-p", "--binary"]
-    patch = asyncio.run(results.patch(common.root(), journal.state(run), *options))
-    if not patch:
-        common.tell(f"Run {run} changed nothing.")
-    elif sys.stdout.isatty():
+    root, state = common.root(), journal.state(run)
+    if not sys.stdout.isatty():
+        options = ["--stat"] if stat else ["-p", "--binary"]
+        changed = asyncio.run(results.write_patch(root, state, sys.stdout.buffer, *options))
+    elif changed := bool(patch := asyncio.run(results.diff(root, state, "--stat" if stat else "-p"))):
         from rich.console import Console
         from rich.syntax import Syntax
 
-        text = printable(patch.decode(errors="replace"))
+        text = printable(patch)
         Console().print(Syntax(text, "diff", theme="ansi_dark").highlight(text), soft_wrap=True, end="")
-    else:
-        sys.stdout.buffer.write(patch)
+    if not changed:
+        common.tell(f"Run {run} changed nothing.")
 
 
 @app.command()

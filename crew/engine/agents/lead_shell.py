@@ -225,7 +225,11 @@ class LeadShell(Shell):
     async def _carry(self, pending: Pending) -> None:
         tree, run = self._tree, self._run
         refused = [path for path in pending.files if self.confined and path.lower() == ".crew/config.yaml"]
-        files, lost, merged = [path for path in pending.files if path not in refused], [*refused], list[str]()
+        if held := await threaded(tree.in_use)(pending.files) if pending.files else []:
+            run.warn(f"A command's changes to {listed(held)} were dropped, because a program of yours has them open.")
+            self._notes.append(f"Changes to {listed(held)} were dropped: a program of the user's has them open.")
+        lost, merged = [*refused, *held], list[str]()
+        files = [path for path in pending.files if path not in lost]
 
         def bases() -> dict[str, str]:
             return {path: self._bases.get(path, self._base) for path in tree.saved_meanwhile(files)}

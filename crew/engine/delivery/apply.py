@@ -17,7 +17,7 @@ from crew.workspace.disk import parents
 from crew.workspace.git.merge import merge, overlay
 from crew.workspace.git.repo import Repo
 from crew.workspace.snapshots.capture import Source, capture
-from crew.workspace.snapshots.snapshot import Moved, snapshot, switch
+from crew.workspace.snapshots.snapshot import Moved, snapshot, switch, untouched
 
 _APPLYING: Memo[list[str]] = Memo("applying")
 _APPLIED: Memo[str] = Memo("applied")
@@ -57,7 +57,10 @@ class Applier:
                 after = await repo.commit(merged.tree, [now], "Applied")
                 _APPLYING.set(log, [now, after], key)
                 if checkout.is_users and merged.tree != await repo.tree_of(now):
-                    await self.record(now, after)
+                    before = now
+                    if same := await untouched(repo, now, after):
+                        before = await repo.commit(await overlay(repo, now, after, same), [now], "Part")
+                    await self.record(before, after, exact=True)
                 try:
                     await switch(repo, checkout, now, after)
                 except Moved:

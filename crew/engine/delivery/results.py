@@ -1,11 +1,13 @@
 """What a user does with a run that is not running: see its change, apply it, undo it."""
 
+import io
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from pathlib import Path
+from typing import BinaryIO
 
 from crew.engine.delivery.apply import Applier
 from crew.engine.delivery.deliver import installs_needed
@@ -21,6 +23,7 @@ from crew.journal.workflows import WORKFLOWS
 from crew.text import headline, listed
 from crew.workspace.git.branches import commit_change
 from crew.workspace.git.repo import Repo, open_repo
+from crew.workspace.open_files import refuse_in_use
 from crew.workspace.snapshots import backups
 from crew.workspace.snapshots.snapshot import snapshot, switch
 
@@ -67,15 +70,16 @@ def is_finished(state: RunState) -> bool:
     return state.status == "done" or bool(state.delivered and state.delivered.accepted)
 
 
-async def patch(root: Path, state: RunState, *options: str) -> bytes:
-    """`options` are those of `git diff`."""
+async def write_patch(root: Path, state: RunState, to: BinaryIO, *options: str) -> bool:
+    """Returns whether the run changed anything. `options` are those of `git diff`."""
     repo = await open_repo(root)
     commits = await span(repo, state) if repo else None
-    return await repo.patch(*commits, *options) if repo and commits else b""
+    return await repo.write_patch(*commits, to, *options) if repo and commits else False
 
 
-async def diff(root: Path, state: RunState) -> str:
-    return (await patch(root, state, "-p")).decode(errors="replace")
+async def diff(root: Path, state: RunState, option: str = "-p") -> str:
+    await write_patch(root, state, patch := io.BytesIO(), option)
+    return patch.getvalue().decode(errors="replace")
 
 
 async def apply(root: Path, run_id: str, *, commit: bool = False) -> FileChanges:
@@ -152,6 +156,7 @@ async def _reverse(
             f"The same lines were edited since, in: {listed(plan.conflicts)}. Nothing was changed. "
             f"`crew diff {run.id}` shows what the run did."
         )
+    refuse_in_use(repo.root, await repo.changed(plan.now, plan.after))
     for path, commit in plan.left.items():
         copy = await save_copy(repo, commit, path, run.folder / "files")
         where = f" Its other version is in {copy}" if copy else ""

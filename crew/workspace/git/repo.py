@@ -9,8 +9,10 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from crew.errors import Refused
 from crew.paths import project_state
@@ -137,8 +139,14 @@ class Repo:
         return git.start("diff-tree", "-p", "-M", a, b, "--", *paths)().decode(errors="replace")
 
     @threaded
-    def patch(self, a: str, b: str, *options: str) -> bytes:
-        return self.own.start("diff-tree", "-r", "-M", *options, a, b, "--")()
+    def write_patch(self, a: str, b: str, to: BinaryIO, *options: str) -> bool:
+        """Returns whether there is any."""
+        with self.own.stream("diff-tree", "-r", "-M", *options, a, b, "--", stdin=b"") as patch:
+            first = patch.read(1)
+            with suppress(BrokenPipeError):
+                to.write(first)
+                shutil.copyfileobj(patch, to)
+        return bool(first)
 
     @threaded
     def texts(self, a: str, b: str, paths: Sequence[str]) -> dict[str, tuple[str, str]]:

@@ -4,20 +4,57 @@ import os
 import re
 import stat
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
+from crew.workspace.checkout import DEPENDENCY_FOLDERS
 from crew.workspace.disk import parents, stamp, status
 from crew.workspace.git.command import list_files
 from crew.workspace.git.index_sync import MAX_NEW_FILE_BYTES, ignored
 from crew.workspace.git.repo import Repo
 from crew.workspace.worktrees import copy_deps
-from crew.workspace.worktrees.toolchains import is_output, tracks_inputs
+from crew.workspace.worktrees.toolchains import TOOLCHAINS
 
 Kind = Literal["packages", "output", "git", "read-only", "private"]
 """Commands write to the user's own `packages` and `output`, read their `git` and `read-only`, and lack `private`."""
 MAX_FOLDER_BYTES, MAX_FOLDER_FILES = 500 * 2**20, 20_000
 CACHE = re.compile(r"__pycache__|\.\w+_cache|\.crew-staging")
+_IN_ENVIRONMENTS = re.compile(
+    r"bin|lib|lib64|include|share|etc|man|pyvenv\.cfg|CACHEDIR\.TAG|\.(gitignore|lock|DS_Store)|(LICENSE|README).*"
+)
+_ALSO_FOR_DATA = ("out", "CACHEDIR.TAG", ".pkg")
+"""Names and marks of build output that people also give to results and to downloads."""
+
+
+def _holds_packages(folder: Path) -> bool:
+    """An environment can also be made in a folder that has the user's own files."""
+    if folder.name == "node_modules":
+        return True
+    if not os.path.exists(folder / "pyvenv.cfg") or not os.access(folder, os.R_OK):
+        return False
+    return folder.name in DEPENDENCY_FOLDERS or all(map(_IN_ENVIRONMENTS.fullmatch, os.listdir(folder)))
+
+
+def _is_marked_output(folder: Path) -> bool:
+    """Whether a build tool has marked it as its own. A build among the sources leaves the same mark."""
+    return any(
+        os.path.exists(folder / mark)
+        and (mark not in _ALSO_FOR_DATA or folder.name in tool.outputs)
+        and not any(os.path.exists(folder / name) for name in tool.manifests)
+        for tool in TOOLCHAINS
+        for mark in tool.tracks_inputs
+    )
+
+
+def _is_named_output(folder: Path) -> bool:
+    """Whether a build tool that leaves no mark has its manifest beside the folder, and writes to one of that name."""
+    return folder.name not in _ALSO_FOR_DATA and any(
+        any(fnmatchcase(folder.name, name) for name in tool.outputs)
+        and any(os.path.exists(folder.parent / name) for name in tool.manifests)
+        for tool in TOOLCHAINS
+        if not tool.tracks_inputs
+    )
 
 
 def _is_large(folder: Path) -> bool:
@@ -57,9 +94,9 @@ class Kinds:
             return None
         if CACHE.fullmatch(folder.name):
             return "private"
-        if folder.name == "node_modules" or os.path.exists(folder / "pyvenv.cfg"):
+        if _holds_packages(folder):
             return "packages"
-        if os.access(folder, os.X_OK) and tracks_inputs(folder):  # It remembers the path at which it was built.
+        if _is_marked_output(folder):  # It remembers the path at which it was built.
             return "output" if self._mounted else "private"
         return None
 
@@ -68,7 +105,7 @@ class Kinds:
         if (kind := self._by_content(self._repo.root, path)) or self._is_tracked(path):
             return kind
         if is_ignored(path) and _is_large(folder):
-            return "output" if is_output(folder) else "read-only"
+            return "output" if _is_named_output(folder) else "read-only"
         return None
 
     def of_new_folder(self, top: Path, path: str, *, outermost: bool) -> Kind | None:

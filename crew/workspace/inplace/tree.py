@@ -24,6 +24,8 @@ from crew.workspace.git.repo import Repo
 from crew.workspace.inplace import shared
 from crew.workspace.inplace.kinds import CACHE, Kind, Kinds, is_special
 from crew.workspace.inplace.scan import FOLDER, UNKNOWN, Scanner, Stamp, Stamps, difference, stamp_of
+from crew.workspace.open_files import database_of, in_use
+from crew.workspace.snapshots import modes
 from crew.workspace.worktrees.mirror import within
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
@@ -70,7 +72,7 @@ class Pending:
 
 class LeadTree:
     def __init__(self, repo: Repo, checkout: Checkout, *, mounted: bool, is_hidden: Callable[[str], bool]) -> None:
-        self.checkout, self._mounted = checkout, mounted
+        self.checkout, self._mounted, self._theirs = checkout, mounted, repo.checkout
         self._kinds = Kinds(repo, mounted=mounted, is_hidden=is_hidden)
         self._users, self._ours = Stamps(), Stamps()
         self._apart: dict[str, Kind] = {}
@@ -173,7 +175,7 @@ class LeadTree:
         source, target = f"{self.checkout.origin}/{path}", f"{self.checkout.path}/{path}"
         try:
             if stamp == FOLDER:
-                os.makedirs(target, exist_ok=True)
+                os.makedirs(target, os.lstat(source).st_mode & 0o777 | 0o700, exist_ok=True)
             elif path in self._ours:
                 with scratch(self.checkout.home) as draft:  # A running server never sees half a file.
                     os.replace(shutil.copy2(source, draft, follow_symlinks=False), target)
@@ -217,9 +219,19 @@ class LeadTree:
         """Those that have also changed in the user's tree."""
         return [path for path in paths if stamp_of(self.checkout.origin, path) != self._users.get(path)]
 
+    def in_use(self, paths: Collection[str]) -> list[str]:
+        """Those that a program of the user's is writing. Two versions of a database's files must never be mixed."""
+        origin = self.checkout.origin
+        logs = [f"{name}-wal" for name in map(database_of, paths)]
+        databases = {database_of(log) for log in logs if log in self._ours or os.path.lexists(origin / log)}
+        saved = self.saved_meanwhile([name + part for name in databases for part in ("", "-wal")])
+        written = {database_of(path) for path in saved if self._users.get(path) != UNKNOWN}
+        return sorted({*in_use(origin, paths), *(path for path in paths if database_of(path) in written)})
+
     def settle(self, pending: Pending, *, lost: Collection[str] = (), merged: Collection[str] = ()) -> None:
         """Call this once the files are carried over. The next `refresh` replaces those that were `lost` or `merged`."""
         top, origin = self.checkout.path, self.checkout.origin
+        made = {path for path, now in pending.stamps.items() if now == FOLDER != self._users.get(path)}
         for path, stamp in reversed(pending.stamps.items()):
             was = self._ours.pop(path, None)
             self._users.pop(path, None)
@@ -229,12 +241,15 @@ class LeadTree:
                 with suppress(OSError):
                     if os.listdir(origin / path) == ["__pycache__"]:
                         remove(origin / path / "__pycache__")
-                    (origin / path).rmdir()
+                    modes.remove_folder(self._theirs, path)
         done = [path for path in pending.stamps if path not in lost]
         for path in sorted({folder for each in done for folder in (*parents(each), each)}):
             if self._ours.get(path) == FOLDER and is_plain(origin, path):  # An apply removes those that it empties.
                 with suppress(OSError):
-                    (origin / path).mkdir(exist_ok=True)
+                    if not is_folder(origin / path):
+                        modes.make_folder(self._theirs, modes.load(self._theirs), path)
+                    if path in made and (mode := (top / path).stat().st_mode) & 0o077 == 0:
+                        (origin / path).chmod(mode & 0o7777 | 0o700)
                     self._users[path] = FOLDER
         for path in done:
             if path not in merged and (ours := file_status(top, path)) and pending.stamps[path] != FOLDER:

@@ -3,15 +3,14 @@
 import ctypes
 import os
 import struct
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from crew.workspace.open_files import is_local
+
 MAX_WATCHES = 10_000
 """The user's editor needs some too."""
-_LOCAL = {0xEF53, 0x58465342, 0x9123683E, 0x01021994, 0x794C7630, 0x2FC12FC1, 0xF2F52010}
-"""ext, XFS, Btrfs, tmpfs, overlay, ZFS and F2FS. A network's file system tells of no change from elsewhere."""
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200  # modify, attrib, close after write, moves, create, delete
 _OVERFLOW, _IS_FOLDER = 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")
@@ -20,10 +19,9 @@ _EVENT = struct.Struct("iIII")
 class Watcher:
     def __init__(self, top: Path) -> None:
         self._top, self._folders, self._descriptor = top, dict[int, str](), -1
-        if sys.platform == "linux":
-            self._libc, facts = ctypes.CDLL(None), (ctypes.c_long * 32)()
-            if not self._libc.statfs(os.fsencode(top), facts) and facts[0] & 0xFFFFFFFF in _LOCAL:
-                self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._libc = ctypes.CDLL(None)
+        if is_local(top):
+            self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
     def add(self, folder: str) -> bool:
         """Whether changes to what the folder holds will be told from now on."""

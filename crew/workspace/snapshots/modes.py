@@ -14,7 +14,10 @@ from crew.workspace.git import objects
 from crew.workspace.git.command import Git
 
 Modes = dict[str, dict[str, int]]
-"""For each path that has had an unusual mode, the modes of its latest versions by their blobs, oldest first."""
+"""For each path that has had an unusual mode, the modes of its latest versions by their blobs, oldest first.
+
+A folder's path ends in a slash, and has the one mode with which crew last removed it.
+"""
 VERSIONS = 50
 
 
@@ -63,6 +66,19 @@ def note(checkout: Checkout, versions: Collection[tuple[str, str, int]]) -> None
         others = [version for version in known.get(path, {}).items() if version[0] != blob]
         known[path] = dict([*others[-VERSIONS:], (blob, mode)])
     write_whole(checkout.home / "modes.json", json.dumps(known))
+
+
+def remove_folder(checkout: Checkout, path: str) -> None:
+    """Removes an empty folder. If it was private, it is so again when `make_folder` brings it back."""
+    mode = stat.S_IMODE((checkout.path / path).lstat().st_mode)
+    (checkout.path / path).rmdir()
+    if checkout.is_users and (mode != _usual()[0] or f"{path}/" in load(checkout)):
+        note(checkout, [(f"{path}/", "", mode)])
+
+
+def make_folder(checkout: Checkout, known: Modes, path: str) -> None:
+    mode = known.get(f"{path}/", {}).get("")
+    (checkout.path / path).mkdir(0o777 if mode is None else mode | 0o700)
 
 
 def wanted(known: Modes, path: str, blob: str, present: int | None) -> int | None:

@@ -6,10 +6,10 @@ from crew.workspace.checkout import Checkout
 from crew.workspace.git.command import threaded
 from crew.workspace.git.repo import Repo
 from crew.workspace.snapshots.index import users_tree
-from crew.workspace.snapshots.write_tree import Moved, switch
+from crew.workspace.snapshots.write_tree import Moved, switch, untouched
 from crew.workspace.worktrees.worktree import Stored, commit_files, locked_git, save_left_out, sync_files
 
-__all__ = ["Moved", "collect_work", "snapshot", "switch"]
+__all__ = ["Moved", "collect_work", "snapshot", "switch", "untouched"]
 
 
 @threaded

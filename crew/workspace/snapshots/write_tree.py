@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from crew.errors import CrewError
 from crew.text import listed
@@ -18,6 +19,7 @@ from crew.workspace.git.command import threaded
 from crew.workspace.git.index_sync import ignored
 from crew.workspace.git.objects import EXECUTABLE, SUBMODULE, SYMLINK, FileChange, TreeEntry
 from crew.workspace.git.repo import Repo
+from crew.workspace.open_files import refuse_in_use
 from crew.workspace.snapshots import modes
 
 
@@ -48,23 +50,35 @@ def switch(repo: Repo, checkout: Checkout, before: str, after: str, *, exact: bo
     with locked(checkout.home / "switch.lock"), ExitStack() as undo:
         staging = _staging_folder(repo, checkout)
         undo.callback(remove, staging)
-        spared = set() if exact else _ignored_again(repo, checkout, changes, after, staging)
+        spared = set() if exact or not checkout.is_users else _ignored_again(repo, changes, after)
         changes = {path: change for path, change in changes.items() if path not in spared}
         stamps = {path: stamp(checkout.path / path) for path in changes}
         todo = _pending_changes(repo, checkout, changes)
+        if checkout.is_users:
+            refuse_in_use(checkout.path, todo)
+        known = modes.load(checkout)
         order = sorted(todo, key=lambda path: todo[path].new.is_blob)  # removals make room first
-        _stage(repo, checkout, todo, {path: staging / str(number) for number, path in enumerate(order)})
+        _stage(repo, checkout.path, known, todo, {path: staging / str(number) for number, path in enumerate(order)})
         for number, path in enumerate(order):
             if file_status(checkout.path, path) and stamp(checkout.path / path) != stamps[path]:
                 raise Moved([path])
-            _put(checkout.path, path, todo[path], staging / str(number), undo)
+            _put(checkout, known, path, todo[path], staging / str(number), undo)
         undo.pop_all()
         remove(staging)
         for path in (path for path, change in changes.items() if not change.new.is_blob):
             for folder in reversed(parents(path)):
                 with suppress(OSError):
                     if all(is_folder(checkout.path / above) for above in parents(folder)):
-                        (checkout.path / folder).rmdir()
+                        modes.remove_folder(checkout, folder)
+
+
+@threaded
+def untouched(repo: Repo, before: str, after: str) -> set[str]:
+    """The user's files that differ between the snapshots only because one of the two ignores them."""
+    changes = objects.changes(repo.own, before, after)
+    there = {path for path, (old, _) in changes.items() if not old.is_blob and file_status(repo.root, path)}
+    renamed = {path.casefold() for path, (old, _) in changes.items() if old.is_blob}
+    return {path for path in there if path.casefold() not in renamed} | _ignored_again(repo, changes, after)
 
 
 def _staging_folder(repo: Repo, checkout: Checkout) -> Path:
@@ -80,23 +94,22 @@ def _staging_folder(repo: Repo, checkout: Checkout) -> Path:
     return folder
 
 
-def _ignored_again(
-    repo: Repo, checkout: Checkout, changes: dict[str, FileChange], after: str, staging: Path
-) -> set[str]:
+def _ignored_again(repo: Repo, changes: dict[str, FileChange], after: str) -> set[str]:
     """Untracked files that `after` lacks only because it ignores them, as when an edit of .gitignore is undone."""
     gone = [path for path, change in changes.items() if not change.new.is_blob]
-    if not gone or not checkout.is_users or not any(Path(path).name == ".gitignore" for path in changes):
+    if not gone or not any(Path(path).name == ".gitignore" for path in changes):
         return set()
-    git = repo.own.using(GIT_INDEX_FILE=staging / "index")
-    git("read-tree", after)
-    entries = objects.index_entries(git)
-    rules = "".join(f"{path}\0" for path in entries if Path(path).name == ".gitignore")
-    (folder := staging / "rules").mkdir()
-    git("checkout-index", "-z", "--stdin", f"--prefix={folder}/", stdin=os.fsencode(rules))
-    needed = {above for path in entries for above in parents(path)}
-    candidates = [path for path in gone if path not in needed and not entries.keys() & parents(path)]
-    under_new_rules = type(git)(folder, git.env, git.settings).using(GIT_WORK_TREE=folder)
-    return ignored(under_new_rules, candidates) - objects.index_entries(repo.users).keys()
+    with TemporaryDirectory(dir=repo.checkout.home) as temporary:
+        git = repo.own.using(GIT_INDEX_FILE=f"{temporary}/index")
+        git("read-tree", after)
+        entries = objects.index_entries(git)
+        rules = "".join(f"{path}\0" for path in entries if Path(path).name == ".gitignore")
+        (folder := Path(temporary, "rules")).mkdir()
+        git("checkout-index", "-z", "--stdin", f"--prefix={folder}/", stdin=os.fsencode(rules))
+        needed = {above for path in entries for above in parents(path)}
+        candidates = [path for path in gone if path not in needed and not entries.keys() & parents(path)]
+        under_new_rules = type(git)(folder, git.env, git.settings).using(GIT_WORK_TREE=folder)
+        return ignored(under_new_rules, candidates) - objects.index_entries(repo.users).keys()
 
 
 def _pending_changes(repo: Repo, checkout: Checkout, changes: dict[str, FileChange]) -> dict[str, FileChange]:
@@ -159,9 +172,9 @@ def _obstacles(top: Path, path: str, leaving: Collection[str]) -> list[str]:
     return [name for item in inside if not is_folder(item) and (name := str(item.relative_to(top))) not in leaving]
 
 
-def _stage(repo: Repo, checkout: Checkout, todo: dict[str, FileChange], places: dict[str, Path]) -> None:
+def _stage(repo: Repo, top: Path, known: modes.Modes, todo: dict[str, FileChange], places: dict[str, Path]) -> None:
     """Write the new files, and copies of the old ones, so that all that is left to do needs no space on the disk."""
-    top, known, paths = checkout.path, modes.load(checkout), defaultdict(list)
+    paths = defaultdict(list)
     sources = {old.id: path for path, (old, new) in todo.items() if not new.is_blob and old.mode != SYMLINK}
     for path, (_, new) in todo.items():
         if new.is_blob:
@@ -202,22 +215,24 @@ def _finish(staged: Path, change: FileChange, mode: int | None, replaced: os.sta
         os.fsync(file.fileno())
 
 
-def _put(top: Path, path: str, change: FileChange, staged: Path, undo: ExitStack) -> None:
+def _put(checkout: Checkout, known: modes.Modes, path: str, change: FileChange, staged: Path, undo: ExitStack) -> None:
     """One file's step. Each part of it tells `undo` how to take it back."""
+    top = checkout.path
     target, backup = top / path, staged.with_suffix(".old")
     if not change.new.is_blob:
         if file_status(top, path):
             target.rename(backup)
             undo.callback(backup.rename, target)
         return
-    for folder in (top / above for above in parents(path)):
-        if not is_folder(folder):
-            folder.mkdir()
-            undo.callback(folder.rmdir)
+    for folder in parents(path):
+        if not is_folder(top / folder):
+            modes.make_folder(checkout, known, folder)
+            undo.callback((top / folder).rmdir)
     if is_folder(target):
         for name, _, _ in os.walk(target, topdown=False):
-            os.rmdir(name)
-            undo.callback(os.mkdir, name)
+            mode = os.lstat(name).st_mode & 0o777
+            modes.remove_folder(checkout, os.path.relpath(name, top))
+            undo.callback(os.mkdir, name, mode)
     existed = status(target)
     staged.replace(target)
     if existed:

@@ -1,14 +1,16 @@
 """The lead's commands run in a worktree of its own, and it feels like the user's tree."""
 
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from crew.demo.script import call, cast
 from tests.support.plans import write
-from tests.support.scratch import commit, git, wait_for, write_files
+from tests.support.scratch import commit, git, make_repo, wait_for, write_files
 from tests.support.trees import bash, contents, done, tool_results, warned
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("bwrap")]
@@ -91,6 +93,38 @@ def test_git_clean_is_undone_and_cannot_reach_what_is_too_large_or_secret(crew, 
     assert (repo / "disk.img").stat().st_size == 101 * 2**20
     os.truncate(repo / "disk.img", 0)
     assert crew("undo").code == 0 and contents(repo) == before and (repo / "app.db").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_database_that_the_users_server_has_open_keeps_what_it_writes_later(crew, repo, model):
+    commit(repo, {".gitignore": "app.db*\n"})
+    read = """python3 -c "import sqlite3; print(*sqlite3.connect('app.db').execute('SELECT * FROM t'))" """
+    server = model(cast({"": [bash(read), bash(read), "Done."]}))
+    with closing(sqlite3.connect(repo / "app.db", isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x); INSERT INTO t VALUES ('early')")
+        report = done(crew("run", "Go.", "--json"))
+        db.execute("INSERT INTO t VALUES ('late')")
+
+    with closing(sqlite3.connect(repo / "app.db")) as db:
+        assert db.execute("SELECT * FROM t").fetchall() == [("early",), ("late",)]
+    assert all("early" in result for result in tool_results(server)) and warned(report, "has them open")
+
+
+def test_private_folders_a_submodule_and_the_removal_of_packages(crew, repo, model, tmp_path):
+    library = make_repo(tmp_path / "library", {"lib.txt": "old\n"})
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", str(library), "sub")
+    commit(repo, {".gitignore": "node_modules/\nup/\n"})
+    write_files(repo, {"up/scan.pdf": "only copy", "node_modules/a/index.js": "1"})
+    (repo / "up").chmod(0o700)
+    change = "rm -r up; mkdir -m 700 own; (umask 077; echo 1 > own/new); echo new > sub/lib.txt; git -C sub status -s"
+    server = model(cast({"": [bash(change), bash("rm -rf node_modules"), bash("ls; echo 2 > other"), "Done."]}))
+
+    done(crew("run", "Go.", "--json"))
+
+    assert "M lib.txt" in tool_results(server)[0] and "node_modules" not in tool_results(server)[2]
+    assert [(repo / name).stat().st_mode & 0o777 for name in ("own", "own/new")] == [0o700, 0o600]
+    assert (repo / "sub/lib.txt").read_text() == "new\n" and not (repo / "node_modules").exists()
+    assert crew("undo").code == 0 and not git(repo, "status", "--porcelain")
+    assert (repo / "up").stat().st_mode & 0o777 == 0o700
 
 
 def test_what_an_approved_command_removes_is_undone(crew, repo, model):

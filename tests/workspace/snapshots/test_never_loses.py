@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict
 
 import pytest
-from hypothesis import event, given, settings
+from hypothesis import event, example, given, settings
 from hypothesis import strategies as st
 
 from crew.engine.delivery import results
@@ -94,6 +94,9 @@ def test_apply_and_undo_lose_nothing_of_the_users(tmp_path, examples):
     template = make_repo(tmp_path / "template", START)
 
     @settings(max_examples=examples)
+    @example([], [("unignore", "e", 0), ("replace", "x.log", 0)], [], [])
+    @example([("replace", "x.log", 0)], [("unignore", "e", 0), ("delete", "e", 0)], [], [])
+    @example([("replace", "new é.txt", 0)], [("ignore", "new é.txt", 0)], [], [])
     @given(earlier=EDITS, agents=EDITS.filter(bool), meanwhile=EDITS, later=EDITS)
     def check(earlier, agents, meanwhile, later):
         root = shutil.copytree(template, tmp_path / uuid.uuid4().hex)
@@ -122,6 +125,23 @@ def test_undo_takes_back_a_file_that_the_user_has_since_ignored(repo):
     write_files(repo, {".gitignore": "made.txt\n"})
     assert attempt(repo, results.apply(repo, run)) and (repo / "made.txt").exists()
     assert attempt(repo, results.undo(repo, run)) and not (repo / "made.txt").exists()
+
+
+def test_undo_keeps_an_ignored_file_that_the_run_only_wrote_again(tmp_path):
+    root = make_repo(tmp_path / "project", START)
+    run = asyncio.run(finished_run(root, lambda folder: write_files(folder, {".gitignore": "", "x.log": "same"})))
+    write_files(root, {"x.log": "same"})
+    before = contents(root)
+    assert attempt(root, results.apply(root, run)) and attempt(root, results.undo(root, run))
+    assert contents(root) == before
+
+
+def test_a_file_that_a_program_is_writing_is_not_replaced(repo):
+    run = asyncio.run(finished_run(repo, lambda folder: write_files(folder, {"app.py": "new"})))
+    assert attempt(repo, results.apply(repo, run))
+    with (repo / "app.py").open("a"):
+        assert not attempt(repo, results.undo(repo, run))
+    assert attempt(repo, results.undo(repo, run)) and not git(repo, "status", "--porcelain")
 
 
 def many_changes(folder):
