@@ -127,6 +127,18 @@ def test_private_folders_a_submodule_and_the_removal_of_packages(crew, repo, mod
     assert (repo / "up").stat().st_mode & 0o777 == 0o700
 
 
+@pytest.mark.needs("ty")
+def test_a_language_server_sees_a_commands_file_and_its_rename_is_undone(crew, repo, model):
+    commit(repo, {"main.py": "from app import greet\n"})
+    rename = call("tools", name="rename", args={"path": "app.py", "line": 1, "symbol": "greet", "new_name": "welcome"})
+    steps = [call("lsp", action="symbols", path="app.py"), bash("cp main.py late.py"), rename, bash("cat late.py")]
+    server = model(cast({"": [*steps, "Done."]}))
+
+    assert done(crew("run", "Go.", "--json"))["files"] == ["app.py", "late.py", "main.py"]
+    assert tool_results(server)[-1] == "from app import welcome"
+    assert crew("undo").code == 0 and not git(repo, "status", "--porcelain")
+
+
 def test_what_an_approved_command_removes_is_undone(crew, repo, model):
     commit(repo, {".gitignore": "*.db\n"})
     write_files(repo, {"app.db": "a year of data"})

@@ -2,9 +2,11 @@ import re
 
 import pytest
 
+from crew.demo.server import ScriptedServer
 from tests.support.plans import write
+from tests.support.providers import hosted, runner, settings_for
 from tests.support.scratch import git, write_files
-from tests.support.trees import done
+from tests.support.trees import bash, done
 
 pytestmark = pytest.mark.slow
 
@@ -33,3 +35,19 @@ def test_files_and_conversation_go_back_together_and_an_undo_is_told(crew, repo,
     assert "Wrote apple" in sent and "berry" not in sent and "cherry" not in sent
     assert "The user undid your earlier changes to: apple" in sent
     assert "cherry" in crew("sessions", "show", rewound.err.split("kept as ")[1].partition(".")[0]).out
+
+
+@pytest.mark.parametrize("kind", [runner("claude")])
+def test_a_provider_clis_own_session_is_left_behind(kind, crew, repo, configure):
+    def script(request):
+        word = next(word for word in ("WELL", "BERRY", "APPLE") if word in request.text)
+        return "Fine." if word == "WELL" or f"Made {word}" in request.text else bash(f"touch {word}; echo Made {word}")
+
+    with ScriptedServer(hosted(script)) as server:
+        configure(**settings_for(kind, server))
+        done(crew("run", "APPLE", "--json"))
+        assert done(crew("run", "BERRY", "--json", "--continue"))["files"] == ["BERRY"]
+        assert crew("rewind").code == 0 and git(repo, "status", "--short") == "?? APPLE"
+        done(crew("run", "WELL", "--json", "--continue"))
+
+    assert "Made APPLE" in server.requests[-1].text and b"BERRY" not in server.requests[-1].raw
