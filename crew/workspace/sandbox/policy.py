@@ -18,7 +18,7 @@ from crew.workspace.checkout import Checkout
 from crew.workspace.disk import is_folder, is_plain, parents, remove, try_lock
 from crew.workspace.sandbox import bubblewrap, credentials, tool_settings, visible
 from crew.workspace.sandbox.caches import Caches
-from crew.workspace.sandbox.rules import TMP, Access, Bind, Link, Overlay, Rule, access_at, with_shown
+from crew.workspace.sandbox.rules import TMP, Access, Bind, Link, Overlay, Rule, Rules, access_at, with_shown
 from crew.workspace.worktrees import mirror, provision
 from crew.workspace.worktrees.tree_scan import scan_tree
 from crew.workspace.worktrees.worktree import STORE_LINKS
@@ -36,20 +36,25 @@ def can_mount(checkout: Checkout) -> bool:
     )
 
 
-def _links(named: Iterable[Path]) -> dict[Path, Rule]:
+def _links(named: Iterable[Path], known: dict[str, visible.Followed]) -> dict[Path, Rule]:
     """A link in a hidden folder is made again, so that what is shown is found under the name by which it is known."""
-    return {} if sandbox.MACOS else {link: Link(text) for path in named for link, text in visible.links_to(path)}
+    links = dict(link for path in named for link in visible.follow(str(path), known)[1])
+    return {} if sandbox.MACOS else {Path(link): Link(Path(text)) for link, text in links.items()}
 
 
 def _shown(named: Iterable[Path], checkout: Checkout) -> dict[Path, Rule]:
     """Nothing is shown by way of a link in the project, which an agent could point anywhere."""
-    rules: dict[Path, Rule] = {}
+    known, kept = dict[str, visible.Followed](), dict[Path, Path]()
     own = (f"{checkout.origin}/", f"{checkout.path}/")
     for path in filter(os.path.exists, dict.fromkeys(named)):
-        real, links = visible.real(path), list(visible.links_to(path))
-        if not visible.is_too_wide(real) and not any(str(link).startswith(own) for link, _ in links):
-            rules |= (_links([path]) if links else {}) | {real: "read"}
-    return rules
+        real, links = visible.follow(str(path), known)
+        if not visible.is_too_wide(Path(real)) and not any(link.startswith(own) for link, _ in links):
+            kept[path] = Path(real)
+    return _links(kept, known) | dict.fromkeys(kept.values(), "read")
+
+
+def _outside(folder: Path, rules: Rules) -> dict[Path, Rule]:
+    return {path: rule for path, rule in rules.items() if path.parts[: len(folder.parts)] != folder.parts}
 
 
 def _kept_from_tmp(texts: Iterable[object]) -> dict[Path, Rule]:
@@ -136,7 +141,7 @@ class Policy:
         needed += [*visible.git_folders(origin), *(visible.git_folders(root) if checkout.number else ())]
         needed += visible.local_repositories(root, self._scan.manifests)
         self._shown = _shown(needed, checkout)
-        self._shown |= _links([Path.home(), paths.state_home(), paths.cache_home(), *files, *read, *write])
+        self._shown |= _links([Path.home(), paths.state_home(), paths.cache_home(), *files, *read, *write], {})
         self._shown |= {visible.real(path): rule for path, rule in files.items() if rule == "read"}
         self._private: dict[Path, Rule] = dict.fromkeys([*visible.private_folders(), *credentials.RESOLVERS], "hide")
         self._rules = _kept_from_tmp([root, origin, *self._shown, *self._caches.rules, *os.environ.values()])
@@ -156,8 +161,8 @@ class Policy:
                 else:
                     self._rules[store] = self._rules[store.resolve()] = "read"
         if mounted:  # The user's tree is out of sight.
-            self._rules = {path: rule for path, rule in self._rules.items() if not path.is_relative_to(origin)}
-        self._shown = {path: rule for path, rule in self._shown.items() if not path.is_relative_to(self.seen)}
+            self._rules = _outside(origin, self._rules)
+        self._shown = _outside(self.seen, self._shown)
         if writes and not sandbox.MACOS:
             self._stack.enter_context(_placeholder(root / ".crew"))
 
@@ -187,10 +192,7 @@ class Policy:
         for path, rule in rules.items():
             if isinstance(rule, Overlay) and rule.upper and (writes or not path.is_relative_to(self.seen)):
                 rules[path] = replace(rule, work=self._work_folder(rule.upper))
-        shown = {
-            path: rule for path, rule in _shown(named, self._checkout).items() if not path.is_relative_to(self.seen)
-        }
-        return with_shown(rules, self._shown | shown)
+        return with_shown(rules, self._shown | _outside(self.seen, _shown(named, self._checkout)))
 
     def _own(self, writes: bool) -> dict[Path, Rule]:
         access: Access = "write" if writes else "read"

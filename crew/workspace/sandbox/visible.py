@@ -49,6 +49,7 @@ _IN_STORE = re.compile(
     r"(.+\.(pom|jar|aar|module|whl|gem)|maven-metadata.*\.xml|_remote\.repositories)(\.(sha\d+|md5|asc))?"
 )
 MAX_DEPENDENCIES = 100
+MAX_LINKS = 40
 CS_DARWIN_USER_TEMP_DIR = 65537
 
 
@@ -82,7 +83,7 @@ def private_folders() -> Iterator[Path]:
 
 
 @lru_cache(8)
-def _too_wide(home: Path) -> set[Path]:
+def _too_wide(home: str | None) -> set[Path]:
     general = [
         each / name for each in homes() for name in (".local/share", ".local/state", ".config", ".cache", "Library")
     ]
@@ -91,18 +92,25 @@ def _too_wide(home: Path) -> set[Path]:
 
 def is_too_wide(path: Path) -> bool:
     """Whether it holds the user's files in general, and so is shown only if a setting names it."""
-    return path in _too_wide(Path.home())
+    return path in _too_wide(os.environ.get("HOME"))
 
 
-def links_to(path: Path, depth: int = 0) -> Iterator[tuple[Path, Path]]:
-    """The links on the way to a path, each with its text."""
-    if depth > 10 or real(path) == path:
-        return
-    for step in (*reversed(path.parents), path):
-        if os.path.islink(step):
-            link, text = real(step.parent) / step.name, Path(os.readlink(step))
-            yield link, text
-            yield from links_to(link.parent / text, depth + 1)
+Followed = tuple[str, tuple[tuple[str, str], ...]]
+
+
+def follow(path: str, known: dict[str, Followed], depth: int = 0) -> Followed:
+    """A real path, and the links on the way to it, each with its text. `known` saves the steps that paths share."""
+    above, name = os.path.split(path)
+    if above == path:
+        return os.path.realpath(path), ()
+    if path not in known:
+        folder, links = follow(above, known, depth)
+        step = os.path.normpath(os.path.join(folder, name))
+        known[path] = step, links
+        if depth < MAX_LINKS and os.path.islink(step):
+            target, more = follow(os.path.join(folder, text := os.readlink(step)), known, depth + 1)
+            known[path] = target, (*links, (step, text), *more)
+    return known[path]
 
 
 def _is_package(folder: Path) -> bool:
@@ -128,7 +136,7 @@ def _installation(programs: Path) -> Iterator[Path]:
 def _interpreter(venv: Path) -> Iterator[Path]:
     python = venv / "bin/python"
     if any((prefix := real(python).parent.parent).glob("lib/p*/os.py")):
-        yield from (link for link, _ in links_to(python) if real(link).is_relative_to(prefix))
+        yield from (Path(link) for link, _ in follow(str(python), {})[1] if real(link).is_relative_to(prefix))
         yield from [real(python), prefix / "lib" if is_too_wide(prefix) else prefix]
 
 
