@@ -175,7 +175,7 @@ class Permissions(Section):
     write: Paths = []
     """More paths that commands may write, or sockets that they may connect to."""
     network: Annotated[list[str] | Literal["open", "off"], BeforeValidator(_hosts)] = []
-    """More hosts that commands may reach, such as github.com or *.corp.example. `open`: any. `off`: no registry."""
+    """More hosts that commands may reach, such as github.com or *.corp.example. `open`: any. `off`: none at all."""
     private_hosts: Names = []
     """Private hosts that `web_fetch` may reach, such as localhost:3000, *.corp.example or 10.0.0.0/8."""
 

@@ -35,6 +35,14 @@ def _allows(entry: str, host: str, port: int, address: Address | None) -> bool:
     return any(entry == text or fnmatchcase(text, entry) for text in (name, f"{name}:{port}"))
 
 
+def is_listed(host: str, port: int, allowed: Sequence[str]) -> bool:
+    """Whether `allowed` covers this host as it is written, with no lookup."""
+    address = None
+    with suppress(ValueError):
+        address = ip_address(host)
+    return any(_allows(entry, host, port, address) for entry in allowed)
+
+
 def refusal(host: str, port: int, resolved: str | None, allowed: Sequence[str]) -> str | None:
     """Why `host` may not be reached at the address that it resolved to. None for that: only a proxy can resolve it."""
     host = host.lower().rstrip(".")

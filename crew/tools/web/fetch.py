@@ -5,18 +5,20 @@ import importlib
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from crew.text import clip, fitting, mask
 from crew.tools.core.base import Result, ToolError, tool
 from crew.tools.core.context import Context
 from crew.tools.files.content import is_binary
 from crew.tools.files.media import kind_of, save_received
+from crew.tools.web.addresses import is_listed
 
 if TYPE_CHECKING:
     from crew.tools.web.download import Download
 
 MAX_HTML_BYTES = 5 << 20
+MAX_FREE_ADDRESS = 200
 _NOISE = "title, script, style, noscript, template, svg, iframe, nav, body > footer, [aria-hidden=true], .headerlink"
 
 
@@ -25,6 +27,7 @@ async def web_fetch(context: Context, url: str, offset: int = 0, *, room: int) -
     """Fetch a web page as Markdown, from character `offset`. It runs no JavaScript. Images and PDFs are saved."""
     url, pages = url.strip(), context.state.web_pages
     if offset <= 0 or url not in pages:
+        await _permit(context, url)
         module = await asyncio.to_thread(importlib.import_module, "crew.tools.web.download")
         page: Download = await module.download(url, context.config.settings.permissions.private_hosts)
         if page.status < 400 and (kind_of(page.data) or is_binary(page.data)):
@@ -39,6 +42,24 @@ async def web_fetch(context: Context, url: str, offset: int = 0, *, room: int) -
     end = start + fitting(text[start:], max(room - 100, 100))
     onward = f"\n[Characters {start}-{end} of {len(text)}. Read on with offset={end}.]" if end < len(text) else ""
     return Result(text[start:end] + onward or "The page has no text. It may need JavaScript: use the browser.")
+
+
+async def _permit(context: Context, url: str) -> None:
+    """An address is all that this tool sends. One that is long, and no link that it was given, can carry a file."""
+    permissions, sent = context.config.settings.permissions, url.partition("#")[0]
+    is_off, is_link = permissions.network == "off", any(sent in page for page in context.state.web_pages.values())
+    if not is_off and (len(sent.encode(errors="replace")) <= MAX_FREE_ADDRESS or is_link):
+        return
+    try:
+        parts = urlsplit(sent if "://" in sent else f"https://{sent}")
+        host, port = (parts.hostname or "").rstrip("."), parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError as error:
+        raise ToolError(f"Not fetched: {error}") from None
+    if not re.fullmatch(r"[\w.:-]+", host):
+        raise ToolError("Not fetched: the address has no valid host.")
+    if not is_listed(host, port, permissions.private_hosts) and not await context.shell.allows_host(host, port):
+        why = "the network is off" if is_off else f"the address is over {MAX_FREE_ADDRESS} bytes long"
+        raise ToolError(f"Not fetched: {why}. The user can add {host} to permissions.network.")
 
 
 def _readable(page: "Download") -> str:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from crew.workspace.disk import remove
-from crew.workspace.sandbox.rules import TMP, Bind, Link, Overlay, Rules, in_order
+from crew.workspace.sandbox.rules import TMP, Bind, Link, Overlay, Rules, Scratch, in_order
 
 
 @cache
@@ -38,6 +38,8 @@ def prefix(rules: Rules, temp: Path | None, cwd: Path, *, own_network: bool = Fa
         elif isinstance(rule, Overlay):
             argv += [word for layer in (rule.lower, rule.upper) if layer for word in ("--overlay-src", str(layer))]
             argv += ["--tmp-overlay", str(path)]
+        elif isinstance(rule, Scratch):
+            argv += ["--tmpfs", str(path)]
         elif rule != "hide":
             argv += ["--bind-try" if rule == "write" else "--ro-bind-try", str(path), str(path)]
         elif os.path.isdir(path):

@@ -122,7 +122,8 @@ class Caches:
         """Which registry to use, from files that are hidden because they also hold tokens."""
         npmrc, maven = Path.home() / ".npmrc", Path.home() / ".m2/settings.xml"
         if npmrc.is_file() and "NPM_CONFIG_USERCONFIG" not in map(str.upper, os.environ):
-            (self._temp / ".npmrc").write_text(text := _NPM_SECRET.sub("", npmrc.read_text(errors="replace")))
+            text = _NPM_SECRET.sub("", tool_settings.CREDENTIALS.sub("", npmrc.read_text(errors="replace")))
+            (self._temp / ".npmrc").write_text(text)
             self.named += tool_settings.named_in(text)
             self._variables["npm_config_userconfig"] = str(self._inside / ".npmrc")
         if maven.is_file():  # Not in the temp folder, where a command could swap it for a link before it is mounted.

@@ -17,13 +17,14 @@ _IN_HOME = """
 .cargo/credentials.toml .gem/credentials .m2/settings.xml .gradle/gradle.properties .cache/huggingface/token
 .bash_history .zsh_history .python_history .psql_history .mozilla .1password .colima .orbstack .lima .rd
 .git-credential-cache .cache/git/credential .claude .claude.json .claude.json.backup .codex .gemini .qwen .copilot
-Library/Keychains Library/Cookies Library/Safari
+.m2/settings-security.xml .rye/credentials .pub-cache/credentials.json Library/Keychains Library/Cookies Library/Safari
 """.split()  # noqa: SIM905
 _IN_CONFIG = """
 gh hub glab-cli gcloud git/credentials op rclone doctl sops containers/auth.json pypoetry/auth.toml github-copilot
 opencode goose claude anthropic google-chrome chromium BraveSoftware
 """.split()  # noqa: SIM905
-_IN_DATA = ("opencode", "keyrings", "uv/credentials", "fish/fish_history")
+_IN_DATA = ("opencode", "keyrings", "uv/credentials", "gem/credentials", "fish/fish_history")
+_IN_NAMED = {"CARGO_HOME": ("credentials", "credentials.toml"), "GRADLE_USER_HOME": ("gradle.properties",)}
 _IN_RUN = """
 user secrets docker.sock docker containerd podman crio dbus systemd/private libvirt snapd.socket screen WSL media
 """.split()  # noqa: SIM905
@@ -43,6 +44,8 @@ def of_the_user(settings: Settings) -> Iterator[Path]:
         for variable, default, names in (("CONFIG", ".config", _IN_CONFIG), ("DATA", ".local/share", _IN_DATA)):
             for base in {home / default, Path(os.environ.get(f"XDG_{variable}_HOME") or home / default)}:
                 yield from (base / name for name in names)
+    for variable, files in _IN_NAMED.items():
+        yield from (Path(os.environ[variable], name).expanduser() for name in files if os.environ.get(variable))
     yield from (Path(base, name) for base in ("/run", "/var/run") for name in _IN_RUN)
     for env in (os.environ, *(provider.env for provider in settings.providers.values())):
         named = [Path(part) for name in _NAMED_BY for part in env.get(name, "").removeprefix("unix://").split(":")]

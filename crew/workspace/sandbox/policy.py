@@ -18,7 +18,7 @@ from crew.workspace.checkout import Checkout
 from crew.workspace.disk import is_folder, is_plain, parents, remove, try_lock
 from crew.workspace.sandbox import bubblewrap, credentials, tool_settings, visible
 from crew.workspace.sandbox.caches import Caches
-from crew.workspace.sandbox.rules import TMP, Access, Bind, Link, Overlay, Rule, Rules, access_at, with_shown
+from crew.workspace.sandbox.rules import TMP, Access, Bind, Link, Overlay, Rule, Rules, Scratch, access_at, with_shown
 from crew.workspace.worktrees import mirror, provision
 from crew.workspace.worktrees.tree_scan import scan_tree
 from crew.workspace.worktrees.worktree import STORE_LINKS
@@ -132,6 +132,10 @@ class Policy:
         write = visible.configured(settings.permissions.write, origin)
         granted = map(visible.real, write)
         self._granted = [path for path in granted if not (mounted and path.is_relative_to(origin)) or path.is_socket()]
+        # A write to a granted path that is not there yet must fail, and not be dropped.
+        absent = [path for path in self._granted if not os.path.exists(path)]
+        homes = filter(os.path.isdir, visible.homes() if sandbox.MOUNTS else ())
+        self._homes = [home for home in homes if not any(path.is_relative_to(home) for path in absent)]
         self._secrets = credentials.of_the_project(origin, settings)
         users = scan_tree(origin)
         beside = visible.path_dependencies(origin, users.manifests)
@@ -172,10 +176,11 @@ class Policy:
     def variables(self, base: dict[str, str], *, writes: bool) -> dict[str, str]:
         return self._caches.variables(base, writes=writes) | self._variables
 
-    def access(self, path: Path) -> Rule:
-        """The rule under which a writer's command finds this real path."""
+    def access(self, paths: Iterable[Path]) -> dict[Path, Rule]:
+        """The rule under which a writer's command finds each of these real paths."""
         own_tmp: dict[Path, Rule] = {TMP: "hide"}
-        return access_at(own_tmp | self._private | self._shown | self._rules | self._own(True), path)
+        rules = self.with_scratch_home(with_shown(own_tmp | self._private | self._rules | self._own(True), self._shown))
+        return {path: access_at(rules, path) for path in paths}
 
     def rules(
         self,
@@ -193,6 +198,12 @@ class Policy:
             if isinstance(rule, Overlay) and rule.upper and (writes or not path.is_relative_to(self.seen)):
                 rules[path] = replace(rule, work=self._work_folder(rule.upper))
         return with_shown(rules, self._shown | _outside(self.seen, _shown(named, self._checkout)))
+
+    def with_scratch_home(self, rules: Rules) -> dict[Path, Rule]:
+        """Tools keep caches in the home folder. What is written beside the project is meant to last, so that fails."""
+        result = {**rules, **{home: Scratch() for home in self._homes if access_at(rules, home) == "hide"}}
+        beside = self.seen.parent
+        return result | {beside: "hide"} if beside not in result and access_at(result, beside) == Scratch() else result
 
     def _own(self, writes: bool) -> dict[Path, Rule]:
         access: Access = "write" if writes else "read"

@@ -11,6 +11,8 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from crew.workspace.sandbox import tool_proxies
+
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _LOCAL = "localhost,.localhost,127.0.0.1,0.0.0.0,::1"
@@ -34,6 +36,7 @@ def _port(url: SplitResult) -> int:
 def closed_ports() -> list[int]:
     """Of the resolver and the user's own proxies. They lead anywhere, so they do not count as local services."""
     addresses = [os.environ[name] for name in os.environ if name.lower() in ("http_proxy", "https_proxy", "all_proxy")]
+    addresses += [named[scheme] for named in tool_proxies.by_tool().values() for scheme in ("http", "https")]
     if sys.platform == "darwin":  # It has system settings for them.
         from urllib.request import getproxies
 
@@ -45,12 +48,15 @@ def closed_ports() -> list[int]:
     return sorted(ports)
 
 
-def _users_proxy(scheme: str, host: str, port: int) -> SplitResult | None:
+def _users_proxy(tool: str, scheme: str, host: str, port: int) -> SplitResult | None:
     from urllib.request import getproxies, proxy_bypass
 
-    proxies = getproxies()
+    own = tool_proxies.by_tool().get(tool, {})
+    proxies = own or getproxies()
     address = proxies.get(scheme) or proxies.get("all")
-    return _parsed(address) if address and not is_local(host) and not proxy_bypass(f"{host}:{port}") else None
+    exceptions = [name.strip(" .") for name in own.get("no", "").lower().split(",")]
+    direct = is_local(host) or proxy_bypass(f"{host}:{port}") or any(f".{host}".endswith(f".{n}") for n in exceptions)
+    return _parsed(address) if address and not direct else None
 
 
 def _basic(user: str, password: str) -> bytes:
@@ -128,6 +134,9 @@ class Proxy:
         env = without_proxies(base) | {"NODE_USE_ENV_PROXY": "1", "no_proxy": _LOCAL, "NO_PROXY": _LOCAL}
         names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
         env |= dict.fromkeys(names, f"http://crew:{self._password}@127.0.0.1:{port}")
+        for tool in tool_proxies.by_tool():  # The login says whose proxy comes next.
+            env |= dict.fromkeys(tool_proxies.VARIABLES[tool], f"http://{tool}:{self._password}@127.0.0.1:{port}")
+            env |= {"npm_config_noproxy": _LOCAL} if tool == "npm" else {}
         java = " ".join(f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https"))
         java += " -Daether.connector.http.useSystemProperties=true"
         return env | {name: f"{env.get(name, '')} {java}".strip() for name in ("MAVEN_OPTS", "GRADLE_OPTS", "SBT_OPTS")}
@@ -144,11 +153,14 @@ class Proxy:
         finally:
             client[1].close()
 
-    async def _is_ours(self, headers: list[bytes], client: Streams) -> bool:
+    async def _login(self, headers: list[bytes], client: Streams) -> str | None:
+        """None for a stranger."""
         given = [line.partition(b":")[2].strip() for line in headers if line.lower().startswith(b"proxy-authorization")]
         if given:
-            return hmac.compare_digest(given[0], _basic("crew", self._password))
-        return await asyncio.to_thread(_is_from, self._owners(), client[1].get_extra_info("peername"))
+            logins = ("crew", *tool_proxies.VARIABLES)
+            return next((name for name in logins if hmac.compare_digest(given[0], _basic(name, self._password))), None)
+        ours = await asyncio.to_thread(_is_from, self._owners(), client[1].get_extra_info("peername"))
+        return "crew" if ours else None
 
     async def _answer(self, client: Streams) -> bytes:
         """Relays one request or tunnel, or returns why not."""
@@ -157,7 +169,7 @@ class Proxy:
         tunnel = method == "CONNECT"
         url = urlsplit(f"https://{target}" if tunnel else target)
         host, port = (url.hostname or "").rstrip("."), _port(url)
-        if not await self._is_ours(headers, client):
+        if not (login := await self._login(headers, client)):
             return _reply("407 Proxy Authentication Required", header='Proxy-Authenticate: Basic realm="crew"\r\n')
         if not host or not all(character.isalnum() or character in ".-_:" for character in host):
             return _reply("400 Bad Request")
@@ -169,7 +181,7 @@ class Proxy:
         headers = [line for line in headers if not line.lower().startswith(_HOP_BY_HOP)]
         headers += [] if tunnel else [b"Connection: upgrade, close" if upgrades else b"Connection: close"]
         try:
-            server, proxy = await self._connect(url.scheme, host, port)
+            server, proxy = await self._connect(login, url.scheme, host, port)
         except (OSError, EOFError) as error:
             return _reply("502 Bad Gateway", f"{authority} could not be reached: {error}\n")
         if proxy:
@@ -189,9 +201,9 @@ class Proxy:
             server[1].close()
         return b""
 
-    async def _connect(self, scheme: str, host: str, port: int) -> tuple[Streams, SplitResult | None]:
+    async def _connect(self, login: str, scheme: str, host: str, port: int) -> tuple[Streams, SplitResult | None]:
         """A connection to the host, or else to the user's HTTP proxy, which is then returned too."""
-        if not (proxy := await asyncio.to_thread(_users_proxy, scheme, host, port)):
+        if not (proxy := await asyncio.to_thread(_users_proxy, login, scheme, host, port)):
             return await asyncio.open_connection(host, port, limit=2**18, happy_eyeballs_delay=0.25), None
         streams = await asyncio.open_connection(proxy.hostname, _port(proxy), ssl=proxy.scheme == "https" or None)
         if not proxy.scheme.startswith("socks"):
@@ -205,5 +217,5 @@ class Proxy:
 
 
 def without_proxies(env: dict[str, str]) -> dict[str, str]:
-    names = ("http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "no_proxy", "pip_proxy", "npm_config_proxy")
+    names = ("http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "no_proxy", "noproxy", "pip_proxy", "config_proxy")
     return {name: value for name, value in env.items() if not name.lower().endswith(names)}

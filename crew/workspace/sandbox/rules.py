@@ -32,7 +32,12 @@ class Link:
     target: Path
 
 
-Rule = Access | Bind | Overlay | Link
+@dataclass(frozen=True)
+class Scratch:
+    """An empty folder is shown here. It takes writes, which last only as long as the command."""
+
+
+Rule = Access | Bind | Overlay | Link | Scratch
 Rules = Mapping[Path, Rule]
 """By real path. The longest that holds a file decides; with none, the file is read-only. macOS has only `Access`."""
 

@@ -20,7 +20,7 @@ _IN_CONFIG = {"git/config": "GIT_CONFIG_GLOBAL", "pip/pip.conf": "PIP_CONFIG_FIL
 _IN_CONFIG |= {"go/env": "GOENV", "mise/config.toml": "MISE_GLOBAL_CONFIG_FILE", "pypoetry/config.toml": ""}
 _IN_CONFIG |= {"pdm/config.toml": "PDM_CONFIG_FILE", "pnpm/rc": ""}
 _INDEX = re.compile(r"(PIP|UV)_\w*(INDEX|LINKS)\w*|GOPROXY")
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 _SECRET_LINE = re.compile(
     r"""^[ \t"']*[\w./:@-]*(token|passw|pass\b|secret|_auth|authident|extraheader|BUNDLE_\w+__)"""
     r"""[\w-]*["']?[ \t]*[=: ].*$""",
@@ -55,7 +55,7 @@ def shown(copies: Path, mounts: bool) -> tuple[dict[Path, Rule], dict[str, str],
             text = file.read_text(errors="replace")
             folders += filter(os.path.isdir, named_in(text))
             files += [(file.parent / os.path.expanduser(name.strip()), "") for name in _FILE.findall(text)]
-            lines = _SECRET_LINE.sub("", _CREDENTIALS.sub("", text)).split("\n")
+            lines = _SECRET_LINE.sub("", CREDENTIALS.sub("", text)).split("\n")
             if (clean := "\n".join(line for line in lines if mask(line) == line)) == text:
                 rules[file] = "read"
                 continue

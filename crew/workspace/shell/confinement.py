@@ -67,7 +67,7 @@ class Confinement:
         owners: Callable[[], Collection[int]],
     ) -> None:
         self._checkout, self._settings, self._make_policy, self._user = checkout, settings, make_policy, user
-        self._network = Network(checkout, settings, user.allows_host, user.tell, owners)
+        self.network = Network(checkout, settings, user.allows_host, user.tell, owners)
         self._made: asyncio.Future[Policy] | None = None
 
     async def _policy(self) -> Policy:
@@ -75,7 +75,7 @@ class Confinement:
         return await asyncio.shield(self._made)
 
     async def close(self) -> None:
-        await self._network.close()
+        await self.network.close()
         if self._made:
             with suppress(OSError):
                 await asyncio.to_thread((await self._made).close)
@@ -85,10 +85,12 @@ class Confinement:
         env = policy.variables(env, writes=writes)
         if not needs.any_host and not (writes and self._settings.permissions.network == "open"):
             closed_ports = proxy.closed_ports()
-            env = await self._network.variables(env, argv) if writes else proxy.without_proxies(env)
+            env = await self.network.variables(env, argv) if writes else proxy.without_proxies(env)
             env |= {} if sandbox.MACOS else {reaper.LOOPBACK: " ".join(map(str, closed_ports))}
         named = await asyncio.to_thread(lambda: list(visible.named_in(needs.named))) if needs.named else []
         rules = policy.rules(writes, needs.paths, needs.mentioned, named, any_file=needs.any_file)
+        if not needs.any_host:  # An MCP server or a provider CLI would lose what it stores there.
+            rules = policy.with_scratch_home(rules)
         return Launch([*sandbox.prefix(rules, policy.temp, policy.seen, closed_ports), *argv], env)
 
     async def with_hooks_confined(self, users: dict[str, str], inside: dict[str, str]) -> dict[str, str]:
@@ -103,10 +105,10 @@ class Confinement:
 
     async def explain(self, command: str, output: str, *, failed: bool, writes: bool) -> list[str]:
         """What the sandbox withheld from a command, each with its setting. The user is told too."""
-        refused = await self._network.notes(wait=failed)
-        if not failed:
-            return refused
+        refused = await self.network.notes(wait=failed)
         policy = await self._policy()
+        if not failed:
+            return refused + (await asyncio.to_thread(hints.dropped, command, policy) if writes else [])
         found = await asyncio.to_thread(hints.paths, command, output, policy, writes)
         if not refused and not (writes and self._settings.permissions.network == "open"):
             found += hints.network(output, writes)

@@ -11,6 +11,7 @@ from crew.text import listed
 from crew.workspace.git.command import Git, GitError
 from crew.workspace.sandbox import visible
 from crew.workspace.sandbox.policy import Policy
+from crew.workspace.sandbox.rules import Rule, Scratch
 
 _NOT_RUN_HERE = (".github", ".gitlab-ci.yml", ".circleci", ".crew", ".mcp.json", "*.md", "*.rst")
 _NOT_FOUND = re.compile(
@@ -52,18 +53,31 @@ def _first_missing(path: Path) -> Path:
     return next((above for above in (path, *path.parents) if os.path.exists(above.parent)), path)
 
 
+def _granting(path: Path) -> str:
+    return f"{'' if os.path.exists(path) else 'create it and '}add it to permissions.write"
+
+
+def _outside(text: str, policy: Policy) -> list[tuple[Path, Path, Rule]]:
+    """The paths outside the project that a text names, each with its real path and its rule."""
+    found = {}
+    for named in sorted(visible.references(policy.seen, text))[:200]:
+        with suppress(OSError, ValueError):
+            if not (path := visible.real(named)).is_relative_to(policy.seen) and not visible.is_too_wide(path):
+                found[named] = path
+    access = policy.access(found.values()) if found else {}
+    return [(named, path, access[path]) for named, path in found.items()]
+
+
 def paths(command: str, output: str, policy: Policy, writes: bool) -> list[str]:
     """The paths that a failed command names, and that the sandbox kept it from."""
     hints, lines = {}, output[-50_000:].splitlines()
     unwritten = "\n".join(filter(_NOT_WRITTEN.search, lines))
     unfound = "\n".join(filter(_NOT_FOUND.search, lines))
-    for named in sorted(visible.references(policy.seen, re.sub(r"\.(?=\s|$)", "", "\n".join([command, *lines]))))[:200]:
+    text = re.sub(r"\.(?=\s|$)", "", "\n".join([command, *lines]))
+    for named, path, access in _outside(text, policy):
         with suppress(OSError, ValueError):
-            path = visible.real(named)
-            if path.is_relative_to(policy.seen) or visible.is_too_wide(path):
-                continue
-            access, name = policy.access(path), re.compile(rf"(?<![\w.-]){re.escape(named.name)}(?![\w-])")
-            hidden = os.path.exists(path) and access == "hide"
+            name = re.compile(rf"(?<![\w.-]){re.escape(named.name)}(?![\w-])")
+            hidden = os.path.exists(path) and access in ("hide", Scratch())
             if hidden and stat.S_ISSOCK(path.stat().st_mode):
                 hints[path] = f"The sandbox hides the socket {named}. To use it, add it to permissions.write."
             elif hidden and name.search(unfound):
@@ -72,10 +86,19 @@ def paths(command: str, output: str, policy: Policy, writes: bool) -> list[str]:
                 continue
             elif writes and access in ("read", "hide") and name.search(unwritten):
                 folder = path if os.path.exists(path) else _first_missing(path)
-                hints[folder] = (
-                    f"The sandbox keeps {folder} read-only. To let commands write it, add it to permissions.write."
-                )
+                hints[folder] = f"The sandbox keeps {folder} read-only. To let commands write it, {_granting(folder)}."
     return list(hints.values())[:MAX_HINTS]
+
+
+def dropped(command: str, policy: Policy) -> list[str]:
+    """For a command that succeeded, and that names a place in the home folder where its writes did not last."""
+    named = _outside(re.sub(r"""\$\{?HOME\}?"?/""", "~/", command), policy)
+    return [
+        f"Commands have a home folder of their own: {path} is not the user's, and nothing written there is kept. "
+        f"To keep it, {_granting(path)}."
+        for _, path, access in named
+        if access == Scratch()
+    ][:1]
 
 
 def network(output: str, writes: bool) -> list[str]:

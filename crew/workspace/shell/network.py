@@ -72,6 +72,16 @@ class Network:
         self._refused.clear()
         return [*dict.fromkeys(notes), *(f"{host} is allowed now. Run the command again." for host in allowed)]
 
+    def _is_listed(self, host: str, port: int) -> bool:
+        patterns = [*self._settings.permissions.network, *remembered(self._checkout.origin)]
+        return any(fnmatchcase(name, pattern) for name in (host, f"{host}:{port}") for pattern in patterns)
+
+    async def allows(self, host: str, port: int) -> bool:
+        """For a request of crew's own on an agent's behalf. It may ask the user."""
+        if isinstance(setting := self._settings.permissions.network, str):
+            return setting == "open"
+        return self._is_listed(host, port) or await self._ask(host)
+
     async def _refusal(self, host: str, port: int) -> str | None:
         setting = self._settings.permissions.network
         if proxy.is_local(host):
@@ -79,8 +89,7 @@ class Network:
         elif isinstance(setting, str):
             allowed = False
         else:
-            patterns = [*setting, *remembered(self._checkout.origin)]
-            allowed = any(fnmatchcase(name, pattern) for name in (host, f"{host}:{port}") for pattern in patterns)
+            allowed = self._is_listed(host, port)
             if not allowed:
                 self._decisions[host] = self._decisions.get(host) or asyncio.ensure_future(self._decide(host))
                 allowed = await asyncio.shield(self._decisions[host])

@@ -212,6 +212,9 @@ class Shell:
             self._import_roots = await provision.import_roots(self.checkout, runtime)
         return failure
 
+    async def allows_host(self, host: str, port: int) -> bool:
+        return await self._sandbox.network.allows(host, port)
+
     async def sync(self) -> None:
         """Where the agent's files are not those of its commands: gives each side the other's changes."""
 

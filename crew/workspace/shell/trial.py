@@ -46,12 +46,13 @@ says("read a secret file", lambda: open("deep/.env").read() == "x")
 says("rename a secret file's folder", lambda: os.rename("deep", "moved"))
 for path in outside:
     says("read outside the project", lambda: open(path).read() == "x")
-    says("write outside the project", lambda: open(path, "a"))
+    says("", lambda: open(path, "ab", 0).write(b"y"))
 if "crew:" in os.environ.get("http_proxy", ""):
     says("reach other hosts", lambda: unbound() or not refused())
 print("finish")
 """
 _MUST = ("read the project", "write the project", "write a temp file", "reach a local service", "start a server")
+_CHANGED = "write outside the project"
 
 
 async def _yes(command: str, outside: bool) -> bool:
@@ -75,7 +76,9 @@ async def _try(is_open: bool) -> tuple[int, str]:
         settings = Settings(permissions=Permissions(network="open" if is_open else "off"))
         async with Shell(Checkout(root, root, folder), settings, writes=True, approve=_yes) as shell:
             done = await shell.run(shlex.join([sys.executable, "-ISc", _SCRIPT, str(port), *outside]), timeout=120)
-        return done.code, done.output
+        # A write in the home folder may succeed, on a file that is not the user's.
+        changed = any(Path(path).read_text() != "x" for path in outside)
+        return done.code, f"{_CHANGED}\n" * changed + done.output
 
 
 def _fingerprint(is_open: bool) -> str:
@@ -95,7 +98,10 @@ async def problem(settings: Settings, *, again: bool = False) -> str | None:
     code, output = await _try(is_open)
     did = output.splitlines()
     faults = [f"could not {step}" for step in _MUST if step not in did]
-    faults += [f"could {step}" for step in dict.fromkeys(did) if f'says("{step}"' in _SCRIPT and step not in _MUST]
+    faults += [
+        f"could {step}" for step in dict.fromkeys(did) if step and f'says("{step}"' in _SCRIPT and step not in _MUST
+    ]
+    faults += [f"could {_CHANGED}"] if _CHANGED in did else []
     if code or "finish" not in did:
         faults = [f"failed ({headline(output.strip().rpartition(chr(10))[2], 200)})"]
     if not faults:

@@ -1,6 +1,7 @@
 """web_fetch. Only servers on loopback are fetched from; other addresses go to the pure check alone."""
 
 import gzip
+import socket
 import ssl
 import subprocess
 from ipaddress import IPv6Address
@@ -99,6 +100,28 @@ def test_a_private_address_is_refused_however_it_is_written(repo, server, host):
     with seated(repo, tools=["web_fetch"]) as seat:
         result = seat("web_fetch", url=f"http://{host}:{server.server_port}/docs/page")
     assert result.error and "permissions.private_hosts" in result.text and not server.requests
+
+
+@pytest.mark.parametrize(
+    ("network", "fetched"),
+    [([], [True, True, False]), (["docs.test"], [True] * 3), ("open", [True] * 3), ("off", [False] * 3)],
+)
+def test_an_address_that_could_carry_a_file_needs_an_allowed_host(repo, monkeypatch, network, fetched):
+    def unknown(host, *args, **options):
+        if host in ("docs.test", b"docs.test"):
+            raise socket.gaierror
+        return known(host, *args, **options)
+
+    known, link = socket.getaddrinfo, "http://docs.test/" + "a" * 300
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    with (
+        serving(lambda request: request.reply(200, link, "text/plain")) as proxy,
+        seated(repo, tools=["web_fetch"], settings={"permissions": {"network": network}}) as seat,
+    ):
+        monkeypatch.setenv("http_proxy", proxy.url)
+        results = [seat("web_fetch", url=url) for url in ("http://docs.test/?q=retry", link, f"{link}?file=text")]
+    assert [not result.error for result in results] == fetched and len(proxy.requests) == sum(fetched)
+    assert all("permissions.network" in result.text for result in results if result.error)
 
 
 def test_a_redirect_is_checked_too(fetch):

@@ -96,6 +96,24 @@ def test_a_read_only_agent_reaches_only_local_services_even_through_a_writers_pr
     assert len(upstream.seen) == 1
 
 
+@pytest.mark.needs("curl", "npm")
+def test_a_proxy_that_only_npm_or_pip_has_is_followed_and_is_no_way_out(repo, home, upstream, monkeypatch):
+    address = os.environ["http_proxy"]
+    for name in [name for name in os.environ if name.lower().startswith(("npm_config_", "pip_", "http"))]:
+        monkeypatch.delenv(name)
+    pip = f"[global]\r\nproxy = {address.replace('me:', 'py:')}\r\n"
+    write_files(home, {".npmrc": f'proxy="{address}"\n', ".config/pip/pip.conf": pip})
+    with terminal(repo, permissions={"network": ["*.test"]}) as run:
+        run("npm view --registry http://npm.test/ --fetch-retries 0 --no-update-notifier wanted")
+        run.out('curl -sf -x "$PIP_PROXY" http://pip.test/')
+        assert run(f"curl -s -x 127.0.0.1:{upstream.server_port} http://other.test/").code
+    logins = {
+        (path.split("/")[2], base64.b64decode(login.split()[1]).decode()) for path, login in upstream.seen if login
+    }
+    assert ("pip.test:80", "py:hunter22") in logins
+    assert {path for path, _ in upstream.seen} & {"/wanted", "http://npm.test:80/wanted"}
+
+
 @pytest.mark.needs("curl")
 def test_a_command_that_gave_up_waiting_hears_the_users_answer(repo, upstream):
     async def slowly(host):

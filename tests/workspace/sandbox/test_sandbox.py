@@ -22,8 +22,9 @@ def test_writes_reach_only_the_workspace_a_private_temp_folder_and_caches(repo, 
         assert run.out(f"cat {name}") == "b"
         assert other(f"cat {name}").code
         (repo / "link").symlink_to(home)
-        for path in ("~/made", "../made", "link/made"):
-            assert run(f"touch {path}").code, path
+        assert run("touch ../made").code
+        run("touch ~/made link/made")
+    assert not (home / "made").exists()
     assert (repo / "made").exists() and not os.path.exists(name)
     assert not list((paths.cache_home() / "tmp").iterdir())
 
@@ -135,7 +136,7 @@ def test_with_no_sandbox_each_command_is_asked_for(repo, no_sandbox):
 
 def test_ask_keeps_the_sandbox_and_deny_keeps_the_checks(repo):
     with terminal(repo, "ask") as run:
-        assert run("touch ~/made").code and run.asked == [("touch ~/made", False)]
+        assert run("touch ../made").code and run.asked == [("touch ../made", False)]
     with terminal(repo, "deny", ["true"]) as run:
         assert run("true", check=True).code == 0 and not run.shell.usable
         for outside in (False, True):

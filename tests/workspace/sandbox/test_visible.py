@@ -55,7 +55,34 @@ def test_the_home_folder_is_hidden_but_for_toolchains_settings_and_path_dependen
         hint = f"hides {home}/Downloads/key. To let commands read it, add it to permissions.read"
         assert hint in run("cat ~/Downloads/key").output and hint in told[-1]
         assert run("python3 -c 'import absent'").hints == ()
-        assert f"keeps {home}/.tool read-only" in run("mkdir -p ~/.tool").output
+        assert f"keeps {home}/.pyenv/new read-only" in run("mkdir -p ~/.pyenv/new").output
+
+
+@pytest.mark.skipif(not sandbox.MOUNTS, reason="needs mounts")
+@pytest.mark.parametrize("shell", [terminal, worktree])
+def test_a_tool_can_write_its_cache_in_a_home_folder_that_is_dropped(home, shell):
+    write_files(home, {".bashrc": "mine", ".lint/old": "mine", ".pyenv/version": "3", "kept/a": ""})
+    repo = make_repo(home / "work/app")
+    commit(repo, {"lint": "cd; mkdir -p .lint .config/lint && echo 1 >.lint/old && cat .lint/old .pyenv/version"})
+    with shell(repo, permissions={"write": "~/kept"}) as run:
+        assert run.out("sh lint", check=True) == "1\n3"
+        assert run.out("echo 2 >~/kept/a") == ""
+        assert "nothing written there is kept" in run.out('echo x >>"$HOME/.bashrc"')
+        assert run("mkdir ../beside").code and run("echo x >~/.pyenv/version").code
+    assert [(home / name).read_text() for name in (".bashrc", ".lint/old", "kept/a")] == ["mine", "mine", "2\n"]
+    assert not (home / ".config/lint").exists()
+    with shell(repo, permissions={"write": "~/results"}) as run:
+        assert "create it and add it to permissions.write" in run("mkdir ~/results").output
+
+
+def test_tokens_among_the_toolchains_and_in_addresses_stay_hidden(repo, home, monkeypatch):
+    tokens = [".local/share/gem/credentials", "rust/credentials.toml"]
+    write_files(home, dict.fromkeys(tokens, "private") | {".npmrc": "registry=http://me:private@a.test/"})
+    commit(repo, {"Cargo.toml": ""})
+    monkeypatch.setenv("CARGO_HOME", str(home / "rust"))
+    with terminal(repo) as run:
+        seen = run(f"cat $npm_config_userconfig; cd; cat {' '.join(tokens)}").output
+    assert "private" not in seen.replace("/private/", "") and "a.test" in seen
 
 
 def test_a_link_that_an_agent_makes_shows_nothing_more(repo, home, monkeypatch):
@@ -110,3 +137,6 @@ def test_the_trial_passes_leaves_nothing_and_notices_a_sandbox_that_does_not_hol
     monkeypatch.setattr(sandbox, "prefix", leaky)
     assert asyncio.run(trial.problem(Settings())) is None
     assert "could write .git, could read a secret file" in asyncio.run(trial.problem(Settings(), again=True))
+
+    monkeypatch.setattr(sandbox, "prefix", lambda rules, *rest: real({**rules, home.resolve(): "write"}, *rest))
+    assert "could write outside the project" in asyncio.run(trial.problem(Settings(), again=True))

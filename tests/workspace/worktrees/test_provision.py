@@ -280,7 +280,7 @@ def test_each_worktree_has_its_own_number_and_sees_no_other(repo):
 def test_setup_and_copy_come_once_for_each_task_also_for_readers_side_by_side(repo):
     commit(repo, IGNORED)
     write_files(repo, {".env": "A=1\n", "local/data/x": "x\n"})
-    workspace = {"copy": [".env", "local/", "missing*"], "setup": ["cat .env local/data/x >> made", "! touch ~/made"]}
+    workspace = {"copy": [".env", "local/", "missing*"], "setup": ["cat .env local/data/x >> made", "! touch ../made"]}
     for _ in range(2):
         with worktree(repo, workspace=workspace, writes=False) as run:
 
