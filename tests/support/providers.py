@@ -170,7 +170,7 @@ def own_writes(kind, path):
     patch = f"*** Begin Patch\n*** Add File: {path}\n+changed\n*** End Patch"
     return {
         "claude": [call("Bash", command=command), call("Write", **file)],
-        "codex": [call("exec_command", cmd=command), call("apply_patch", input=patch)],
+        "codex": [call("exec_command", cmd=command), call("apply_patch!", input=patch)],
         "gemini": [call("run_shell_command", command=command), call("write_file", **file)],
         "acp": [call("run_shell_command", command=command), call("write_file", **file)],
         "opencode": [call("task", prompt=command, description="Write", subagent_type="general")],

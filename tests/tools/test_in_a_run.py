@@ -13,7 +13,7 @@ from tests.support.scratch import WIRES, commit
     "wire", [pytest.param(wire, marks=[pytest.mark.slow] * bool(n)) for n, wire in enumerate(WIRES)]
 )
 def test_a_task_renames_and_rewrites_through_the_gateway(crew, model, repo, tmp_path, wire):
-    commit(repo, {"main.py": 'from app import greet\n\nprint(greet("é"))\n'})
+    commit(repo, {"main.py": 'from app import greet\n\nprint(greet("é"))\n', "check.py": "import main\n"})
     rewrite = {"pattern": "print($A)", "rewrite": "print($A, flush=True)", "lang": "python", "apply": True}
     steps = [
         call("tools", name="rename"),
@@ -24,7 +24,7 @@ def test_a_task_renames_and_rewrites_through_the_gateway(crew, model, repo, tmp_
     ]
     server = model(lambda request: Reply(calls=[steps[request.step]]) if request.step < len(steps) else "Done.", wire)
     (tmp_path / "plan.json").write_text(json.dumps({"tasks": [{"id": "a", "prompt": "Tidy up."}]}))
-    result = crew("team", "run", tmp_path / "plan.json", "--json", "--check", "python main.py")
+    result = crew("team", "run", tmp_path / "plan.json", "--json", "--check", "python check.py")
     assert result.code == 0 and result.json["verified"], result
     assert (repo / "main.py").read_text() == 'from app import welcome\n\nprint(welcome("all"), flush=True)\n'
     assert "new_name" not in server.requests[0].raw.decode() and "new_name" in server.requests[1].last

@@ -101,7 +101,7 @@ def test_a_tasks_tools_open_only_to_its_own_secret():
             writer.close()
 
     async def main():
-        async with server.serving([], None) as mine, server.serving([], None) as theirs:
+        async with server.serving([], [], None) as mine, server.serving([], [], None) as theirs:
             port, secret = mine.split(":")
             assert await ask(port, theirs.split(":")[1]) == b""
             assert json.loads(await ask(port, secret))["id"] == 1

@@ -32,7 +32,7 @@ def browsers(home):
 @browser
 @pytest.mark.needs("ty", "mcp-server-everything")
 def test_one_agent_renames_rewrites_calls_a_server_and_shows_spotter_a_page(crew, model, repo, home, page):
-    commit(repo, {"main.py": 'from app import greet\n\nprint(greet("é"))\n'})
+    commit(repo, {"main.py": 'from app import greet\n\nprint(greet("é"))\n', "check.py": "import main\n"})
 
     def use(name, /, **args):
         return call("tools", name=name, args=args)
@@ -58,7 +58,7 @@ def test_one_agent_renames_rewrites_calls_a_server_and_shows_spotter_a_page(crew
     ]
     script = cast({"@captain": captain, "@spotter": "It shows one click."})
     server = model(script, mcp={"everything": {"command": "mcp-server-everything"}})
-    result = crew("run", "Do it all", "--json", "--check", "python main.py", timeout=300)
+    result = crew("run", "Do it all", "--json", "--check", "python check.py", timeout=300)
     assert result.code == 0 and result.json["verified"] and "It shows one click." in result.json["answer"], result
     assert (repo / "main.py").read_text() == 'from app import welcome\n\nprint(welcome("é"), flush=True)\n'
     assert git(repo, "status", "--porcelain") == " M app.py\n M main.py"

@@ -97,4 +97,5 @@ def test_a_worktree_is_searched_with_its_submodules_and_without_the_users_tree(r
         assert seat("glob", pattern="src/vendor/*.py").text == "src/vendor/lib.py"
         assert seat("glob", pattern="*.md").text == "README.md"
         assert "fixture" in seat("read", path="test.pem").text and seat("read", path=".env").error
-        assert "outside your workspace" in seat("write", path=str(repo / "app.py"), content="").text
+        seat("write", path=str(repo / "made.py"), content="")
+        assert (checkout.path / "made.py").exists() and not (repo / "made.py").exists()
