@@ -167,10 +167,9 @@ def play(kind, repo, script, scene, **options):
 def own_writes(kind, path):
     """Calls to the tools with which this CLI writes when it is left to itself."""
     command, file = f"echo changed > {path}", {"file_path": str(path), "content": "changed"}
-    patch = f"*** Begin Patch\n*** Add File: {path}\n+changed\n*** End Patch"
     return {
         "claude": [call("Bash", command=command), call("Write", **file)],
-        "codex": [call("exec_command", cmd=command), call("apply_patch!", input=patch)],
+        "codex": [call("exec_command", cmd=command)],  # Its `apply_patch` is replaced by crew's.
         "gemini": [call("run_shell_command", command=command), call("write_file", **file)],
         "acp": [call("run_shell_command", command=command), call("write_file", **file)],
         "opencode": [call("task", prompt=command, description="Write", subagent_type="general")],

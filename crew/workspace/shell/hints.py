@@ -92,7 +92,8 @@ def paths(command: str, output: str, policy: Policy, writes: bool) -> list[str]:
 
 def dropped(command: str, policy: Policy) -> list[str]:
     """For a command that succeeded, and that names a place in the home folder where its writes did not last."""
-    named = _outside(re.sub(r"""\$\{?HOME\}?"?/""", "~/", command), policy)
+    text = re.sub(r"""\$\{?HOME\}?"?/""", "~/", command)
+    named = _outside(text, policy) if any(mark in text for mark in ("~/", "../", str(Path.home()))) else []
     return [
         f"Commands have a home folder of their own: {path} is not the user's, and nothing written there is kept. "
         f"To keep it, {_granting(path)}."
