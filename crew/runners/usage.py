@@ -15,11 +15,12 @@ log = logging.getLogger(__name__)
 class UsageMeter:
     def __init__(self, context: Context, route: Route) -> None:
         self._context, self._route = context, route
-        self._billed = route.billing == "api"
+        self.billed = route.billing == "api"
         self._tokens = (0, 0, 0)
         self._dollars = 0.0
         self._price_pending = False
         self._model: str | None = None
+        self._last: tuple[int, int, int, int] | None = None
         self.replies = 0
         self.window: int | None = None
         """The model's, if the runner knows it."""
@@ -40,12 +41,19 @@ class UsageMeter:
         """One reply, unless `summed`. The input includes what was read from the cache and `written` to it."""
         self.replies += 1
         self._model = model or self._model
+        self._last = input_, cached, output, written
         self.on_reply()
-        if cost is None and self._billed:
+        if cost is None and self.billed:
             cost = self._price(input_, cached, output, written)
             if cost is None and priced_later:
                 cost, self._price_pending = 0.0, True
         self.emit(input_, cached, output, cost, None if summed else self._share(input_))
+
+    def start_billing(self) -> None:
+        """For a subscription that has begun to cost money, which a CLI tells after the first such reply."""
+        self.billed = True
+        if self._last:
+            self.emit(0, 0, 0, self._price(*self._last))
 
     def reconcile_tokens(self, input_: int, cached: int, output: int) -> None:
         """Takes the CLI's totals, which include requests that were not seen one by one."""
@@ -77,5 +85,5 @@ class UsageMeter:
         self._tokens = (self._tokens[0] + input_, self._tokens[1] + cached, self._tokens[2] + output)
         self._dollars += cost or 0
         task, model = self._context.task, str(self._route)
-        self._context.emit(spent := Spent(task, model, input_, cached, output, cost, self._billed, used))
+        self._context.emit(spent := Spent(task, model, input_, cached, output, cost, self.billed, used))
         log.debug("%s", spent)

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from crew.journal.events import Notice
 from crew.runners.base import Outcome, failed
 from crew.runners.cli.errors import classify
 from crew.runners.cli.files import Env, dig, encoded, folder, read
@@ -105,6 +106,18 @@ def _record_usage(cli: CliProcess, model: str, usage: dict[str, Any]) -> None:
     cli.meter.record(model, fresh + cached + written, cached, output, written=written, priced_later=True)
 
 
+def _note_limit(cli: CliProcess, limit: dict[str, Any]) -> float | None:
+    """Past a plan's limit, extra usage is paid for by the token. Returns the seconds to wait, if it is refused."""
+    context, extra = cli.turn.context, bool(limit.get("isUsingOverage") or limit.get("overageInUse"))
+    if extra and not cli.meter.billed:
+        text = f"{cli.route.name} is on extra usage, which costs money. It counts against the dollar budget."
+        context.emit(Notice(text, warning=True, task=context.task))
+        cli.meter.start_billing()
+    cli.meter.billed = extra or cli.route.billing == "api"
+    refused = limit.get("status") == "rejected" and not extra
+    return max(limit["resetsAt"] - time.time(), 1) if refused and limit.get("resetsAt") else None
+
+
 async def run_session(cli: CliProcess) -> Outcome | None:
     reply: dict[str, Any] = {}
     outcome, resets = None, None
@@ -129,8 +142,8 @@ async def run_session(cli: CliProcess) -> Outcome | None:
                 )
             case {"type": "assistant", "message": {"content": [{"type": "tool_use", "name": name}]}}:
                 cli.saw_call(name, crews=name.startswith("mcp__crew__"))
-            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": int(at)}}:
-                resets = max(at - time.time(), 1)
+            case {"type": "rate_limit_event", "rate_limit_info": limit}:
+                resets = _note_limit(cli, limit)
             case {"type": "result"}:
                 since = event.get("model_usage_since_last_result") or (None if cli.resumes else event.get("modelUsage"))
                 if since:
@@ -147,8 +160,8 @@ PROGRAM = CliProgram(
     folders,
     package="@anthropic-ai/claude-code",
     login="claude auth login",
-    variables=("ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN"),
-    keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", *CLOUDS, "AWS_*", "GOOGLE_APPLICATION_CREDENTIALS"),
+    variables=("ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_SKIP_*_AUTH"),
+    keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", *CLOUDS, "AWS_*", "AZURE_*", "GOOGLE_APPLICATION_CREDENTIALS"),
     pdf_results=False,
     ends_itself=True,
 )

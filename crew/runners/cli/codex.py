@@ -92,6 +92,16 @@ async def _catalog(cli: CliProcess, env: Env) -> str | None:
     return str(cli.file("models.json", cached[key])) if key in cached else None
 
 
+def _effort(cli: CliProcess, config: dict[str, Any]) -> str | None:
+    """`max` is lowered only for a model that is not known to take it."""
+    if cli.route.effort != "max":
+        return "low" if cli.route.effort == "minimal" else cli.route.effort
+    models = json.loads(_catalogs().get(cli.route.name, "{}")).get("models", [])
+    name = cli.route.model or config.get("model")
+    model: dict[str, Any] = next((model for model in models if name in (None, model.get("slug"))), {})
+    return "max" if any(level["effort"] == "max" for level in model.get("supported_reasoning_levels", [])) else "xhigh"
+
+
 async def _arguments(cli: CliProcess, config: dict[str, Any], env: Env) -> list[str]:
     server = {
         "command": BRIDGE[0],
@@ -109,7 +119,7 @@ async def _arguments(cli: CliProcess, config: dict[str, Any], env: Env) -> list[
         "mcp_servers": theirs | {"crew_tools": server},
         "model_catalog_json": await _catalog(cli, env),
         "model_instructions_file": str(cli.system),
-        "model_reasoning_effort": {"minimal": "low", "max": "xhigh"}.get(cli.route.effort or "", cli.route.effort),
+        "model_reasoning_effort": _effort(cli, config),
     }
     if _gateway(config):
         settings["model_providers"] = {config["model_provider"]: {"request_max_retries": 0, "stream_max_retries": 0}}

@@ -59,9 +59,17 @@ async def _drive(route: Route, turn: Turn, history: History, slot: rate_limits.S
         elif cli.is_open or not cli.resumes:  # Otherwise it has lost the session, and gets the transcript next.
             message = clip(mask(outcome.error), 1500).replace(" · Please run /login", "")
             if outcome.error_kind == "auth" and (login := cli.program.login):
-                message = f"{message.rstrip('.')}. Sign in with `{login}`."
+                message = f"{message.rstrip('.')}. Sign in with `{login}`.{_by_key(route)}"
             return replace(outcome, error=message)
     return Outcome(submitted=history.submitted)
+
+
+def _by_key(route: Route) -> str:
+    """crew never moves from a subscription to a key unasked, so it says how to ask."""
+    vendor = catalog.TYPES[str(route.provider.type)].vendor
+    if route.billing != "subscription" or not vendor:
+        return ""
+    return f" To pay by key instead, export {catalog.TYPES[vendor].keys[0]} and pass `--model {vendor}`."
 
 
 async def _deny(command: str, outside: bool) -> bool:
@@ -85,7 +93,7 @@ async def _supervise(cli: CliProcess, calls: CallHandler) -> Outcome:
     """Lets the CLI work until it ends, or until crew ends it."""
     outcome: Outcome | Stop | None = None
     offered = offers(cli.turn.tools, cli.turn.context, catalog.vendor(cli.route.provider.type, cli.route.model))
-    async with server.serving(cli.turn.tools, offered, calls.make) as access:
+    async with server.serving(cli.turn.tools, offered, calls.make, cli.tools_connected) as access:
         cli.env["CREW_TOOLS"] = access
         session = asyncio.ensure_future(cli.program.run_session(cli))
         try:
@@ -134,5 +142,7 @@ def _outcome(cli: CliProcess, session: "asyncio.Future[Outcome | None]") -> Outc
         return cli.pending_failure[1]
     if outcome is None:
         return classify(f"It exited with code {cli.code} before it had finished. {cli.stderr_tail}")
+    if outcome.error is None and cli.turn.tools and not cli.has_tools:
+        return failed("request", "It never connected to crew's tools. Does it ignore or forbid MCP servers?")
     used_own_tool = outcome.error is None and cli.refused_calls and cli.turn.context.writes
     return _used_own_tool(cli) if used_own_tool else outcome

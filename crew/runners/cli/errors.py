@@ -11,12 +11,13 @@ from crew.runners.rate_limits import UNKNOWN_RESET
 _STATUS = re.compile(r'(?:status|HTTP|API Error|"code")\W{0,3}([45]\d\d)\b', re.IGNORECASE)
 _QUOTA = (
     r"(?<!not your )usage limit|hit your .{0,20}limit|limit reached.{0,5}resets|credit balance|insufficient.quota"
-    r"|(exceeded|exhausted) your .{0,20}(quota|capacity)|check your plan and billing"
+    r"|(exceeded|exhausted) your .{0,20}(quota|capacity)|check your plan and billing|out of (extra )?usage"
 )
 """A quota, which a short pause will not bring back."""
 _PATTERNS: dict[ErrorKind, str] = {
     "rate": rf"{_QUOTA}|rate.?limit|limiting requests|quota|too many requests|resource.exhausted",
-    "auth": r"\b(log|sign)(ged|ned|ed)?.?in\b|unauthori[sz]ed|authenticat|api.key|auth method|token.{0,20}expired",
+    "auth": r"\b(log|sign)(ged|ned|ed)?.?in\b|unauthori[sz]ed|authenticat|api.key|auth method|token.{0,20}expired"
+    r"|ineligible.?tier|client is no longer supported",
     "request": r"too long|context (window|length)|model.{0,60}not (found|supported|exist)|unknown (option|argument)"
     r"|unexpected argument",
     "agent": r"output token maximum|reason: max_output_tokens",

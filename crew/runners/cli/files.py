@@ -83,6 +83,18 @@ def read_commented(path: Path) -> dict[str, Any]:
     return read(path, lambda text: json.loads(extras.sub(r"\1", extras.sub(r"\1", text))))
 
 
+def read_variables(path: Path) -> dict[str, str]:
+    """As `read`, for a .env file whose values each take one line."""
+    line = re.compile(r"""^[ \t]*(?:export +)?(\w+)[ \t]*=[ \t]*(?:"(.*?)"|'(.*?)'|([^#\n]*))""", re.MULTILINE)
+    return read(path, lambda text: {name: "".join(value).strip() for name, *value in line.findall(text)})
+
+
+def named_files(env: Env) -> dict[str, Path]:
+    """The files of credentials that variables name, such as AWS_WEB_IDENTITY_TOKEN_FILE."""
+    named = {name: value for name, value in env.items() if name.endswith(("_FILE", "_CREDENTIALS"))}
+    return {name: Path(value).absolute() for name, value in named.items() if os.path.isfile(value)}
+
+
 def encoded(path: Path) -> tuple[str, str]:
     """An attachment's media type, and its bytes in base64."""
     return mimetypes.guess_type(path)[0] or "application/octet-stream", base64.b64encode(path.read_bytes()).decode()

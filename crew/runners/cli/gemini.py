@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
-from crew.runners.base import Outcome
+from crew.runners.base import Outcome, failed
 from crew.runners.cli.errors import classify
-from crew.runners.cli.files import Env, dig, folder, read_commented
+from crew.runners.cli.files import Env, dig, folder, read_commented, read_variables
 from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
 from crew.runners.cli.server import BRIDGE
 
@@ -48,11 +49,20 @@ def folders(env: Env) -> list[Path]:
     return [_home(env), *([folder(env, "CLOUDSDK_CONFIG", ".config/gcloud")] if _chosen(env) == "vertex-ai" else [])]
 
 
+def saved_variables(env: Env) -> dict[str, str]:
+    """Its own .env whole, or else what concerns it in the home folder's."""
+    shared = read_variables(_home(env).parent / ".env")
+    own = read_variables(_home(env) / ".env")
+    return own or {name: value for name, value in shared.items() if name.startswith(("GEMINI_", "GOOGLE_"))}
+
+
 def signed_in(env: Env) -> Billing | None:
-    chosen = _chosen(env)
-    if chosen == "oauth-personal" or (not chosen and (_home(env) / "oauth_creds.json").exists()):
+    """Google no longer serves the sign-ins of individuals. That of an organisation comes with a Cloud project."""
+    chosen, env = _chosen(env), {**saved_variables(env), **env}
+    google = chosen == "oauth-personal" or (not chosen and (_home(env) / "oauth_creds.json").exists())
+    if google and (env.get("GOOGLE_CLOUD_PROJECT") or env.get("GOOGLE_CLOUD_PROJECT_ID")):
         return "subscription"
-    return "api" if chosen or env.get("GEMINI_API_KEY") else None
+    return "api" if (chosen and not google) or env.get("GEMINI_API_KEY") else None
 
 
 def configure(cli: CliProcess) -> tuple[list[str], dict[str, str]]:
@@ -98,8 +108,23 @@ def follow(cli: CliProcess, session: str) -> None:
     cli.follow(_home(cli.env) / "tmp", f"{cli.folder.name}*/chats/session-*-{session[:8]}.jsonl", record)
 
 
+def _telemetry(cli: CliProcess, file: Path) -> dict[str, str]:
+    """Only its telemetry says why a reply ended. That goes to a private file, unless the user collects it."""
+    users = dig(read_commented(_home(cli.env) / "settings.json"), "telemetry", "enabled")
+    if users or cli.env.get("GEMINI_TELEMETRY_ENABLED") in ("true", "1"):
+        return {}
+    options = {"ENABLED": "true", "TARGET": "local", "LOG_PROMPTS": "false", "OUTFILE": str(file)}
+    return {f"GEMINI_TELEMETRY_{name}": value for name, value in options.items()}
+
+
+def _was_cut(telemetry: Path) -> bool:
+    text = telemetry.read_text(encoding="utf-8", errors="replace") if telemetry.exists() else ""
+    return re.findall(r'"finish_reasons":\s*\[[^\]]*?"(\w+)"\s*\]', text)[-1:] == ["length"]
+
+
 async def run_session(cli: CliProcess) -> Outcome | None:
     arguments, env = configure(cli)
+    env |= _telemetry(cli, telemetry := cli.outputs / "telemetry.json")
     if cli.resumes:
         arguments.append(f"--resume={cli.resumes}")
         follow(cli, cli.resumes)
@@ -123,6 +148,8 @@ async def run_session(cli: CliProcess) -> Outcome | None:
         cli.meter.reconcile_tokens(
             stats["input_tokens"], stats["cached"], stats["total_tokens"] - stats["input_tokens"]
         )
+    if result and _was_cut(telemetry):
+        return failed("agent", "The reply hit the limit on output tokens.")
     if result.get("status") == "success" and (cli.text.answer or not problem):
         return Outcome(cli.text.answer)
     if result or cli.code in STATUS:
@@ -138,6 +165,7 @@ PROGRAM = CliProgram(
     login="gemini",
     variables=("GEMINI_*", "GOOGLE_*"),
     keys=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
+    saved_variables=saved_variables,
     configure=configure,
     follow=follow,
     uses_keyring=lambda env: _chosen(env) == "gemini-api-key" and not env.get("GEMINI_API_KEY"),

@@ -16,7 +16,7 @@ from crew.journal.events import ToolCalled, ToolReturned
 from crew.runners import rate_limits
 from crew.runners.base import Outcome, Route, Turn
 from crew.runners.cli import prompt
-from crew.runners.cli.files import Env, Record, TailedFile, keyring, parse_line
+from crew.runners.cli.files import Env, Record, TailedFile, keyring, named_files, parse_line
 from crew.runners.cli.server import load_sdk
 from crew.runners.history import History
 from crew.runners.text_buffer import TextBuffer
@@ -53,6 +53,8 @@ class CliProgram:
     """Patterns for the variables that it gets from the user."""
     keys: Sequence[str] = ()
     """Patterns for those that would make it bill. A subscription does not get them."""
+    saved_variables: Callable[[Env], dict[str, str]] = lambda env: {}
+    """Those that the user keeps in a file of the CLI's, which crew reads in its place."""
     configure: Callable[["CliProcess"], tuple[list[str], dict[str, str]]] | None = None
     """The arguments and variables that switch its own tools off, if they also serve its ACP mode."""
     follow: Callable[["CliProcess", str], None] | None = None
@@ -83,6 +85,7 @@ class CliProgram:
         patterns = (*self.variables, *self.keys, "HOME", "XDG_*_HOME")
         env = {name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
         env |= route.provider.env
+        env = self.saved_variables(env) | env
         if (variable := route.provider.api_key_env) and (key := os.environ.get(variable)):
             env |= dict.fromkeys([variable, *(name for name in self.keys[:1] if "*" not in name)], key)
         return {name: value for name, value in env.items() if route.billing == "api" or not self.is_key(name)}
@@ -105,6 +108,8 @@ class CliProcess:
         self.text, self.meter = TextBuffer(turn.context), UsageMeter(turn.context, route)
         log.debug("%s: %s\nsystem: %s\nprompt: %s", turn.context.task, route, turn.system, self.message)
         self.is_open = False
+        self.has_tools = False
+        """Whether it has connected to crew's tools."""
         self.calls_seen = 0
         self.refused_calls: list[str] = []
         """The tools of its own that the model has called, and been refused, since it last used one of crew's."""
@@ -122,6 +127,12 @@ class CliProcess:
     def file(self, name: str, text: str) -> Path:
         """A private file that lasts as long as the process."""
         (path := self._files / name).write_text(text, encoding="utf-8", errors="replace")
+        return path
+
+    @property
+    def outputs(self) -> Path:
+        """A private folder that the CLI may write, and that lasts as long as the process."""
+        (path := self._files / "outputs").mkdir(exist_ok=True)
         return path
 
     def users_variables(self, *names: str) -> dict[str, str]:
@@ -143,6 +154,9 @@ class CliProcess:
 
     def opened(self, session: str) -> None:
         self.session, self.is_open = session, True
+
+    def tools_connected(self) -> None:
+        self.has_tools = True
 
     def saw_call(self, tool: str, *, crews: bool) -> None:
         """A call as the CLI's stream tells of it. The stream may be behind the calls that reach crew."""
@@ -185,7 +199,7 @@ class CliProcess:
         context, program = self.turn.context, self.program
         if program.set_up and (first := _setups().setdefault(program.set_up, self._set_up)) is not self._set_up:
             await first.wait()
-        writable = program.folders(self.env)
+        writable = [*program.folders(self.env), self.outputs]
         if program.tools_off:  # It could not make them from inside the sandbox.
             for path in writable:
                 if not path.suffix:
@@ -195,9 +209,11 @@ class CliProcess:
                 env = {**env, **self.users_variables("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")}
         argv = [*self.route.provider.command, *arguments]
         log.debug("%s: %s starts %s", context.task, self.route, argv)
+        files = named_files({**self.env, **env})
         child = await self._shell.spawn(
             argv,
-            env={**self.env, **env, "PWD": str(self.folder)},
+            env={**self.env, **env, **{name: str(path) for name, path in files.items()}, "PWD": str(self.folder)},
+            readable=list(files.values()),
             writable=[path.resolve() for path in writable if path.exists()],
             hidden=[] if program.tools_off else [context.checkout.origin, context.checkout.path],
             stdin=True,

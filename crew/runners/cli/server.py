@@ -27,7 +27,9 @@ async def load_sdk() -> None:
 
 
 @asynccontextmanager
-async def serving(tools: Sequence[Tool], offered: Sequence[Offer], call: MakeCall) -> AsyncIterator[str]:
+async def serving(
+    tools: Sequence[Tool], offered: Sequence[Offer], call: MakeCall, connected: Callable[[], None] = lambda: None
+) -> AsyncIterator[str]:
     """Yields what `bridge` needs in CREW_TOOLS. Calls that still run at the end are cancelled."""
     secret = secrets.token_hex(24)
     connections: set[asyncio.Task[None]] = set()
@@ -36,6 +38,7 @@ async def serving(tools: Sequence[Tool], offered: Sequence[Offer], call: MakeCal
         try:
             with suppress(OSError, asyncio.IncompleteReadError):
                 if hmac.compare_digest(await reader.readexactly(len(secret) + 1), f"{secret}\n".encode()):
+                    connected()
                     await load_sdk()
                     await _serve_mcp([_described(tools, offer) for offer in offered], call, reader, writer)
         finally:

@@ -180,6 +180,7 @@ class Shell:
         *,
         env: Mapping[str, str] = {},
         writable: Sequence[Path] = (),
+        readable: Sequence[Path] = (),
         hidden: Sequence[Path] = (),
         stdin: bool = False,
         sandbox: bool = True,
@@ -189,6 +190,7 @@ class Shell:
         """Starts a provider CLI or a server, unasked. `writable` paths must exist. `env` may hand over a key."""
         if sandbox or not self.confined:
             extra: dict[Path, Access] = dict.fromkeys(hidden, "hide")
+            extra |= dict.fromkeys(readable, "read")
             extra |= dict.fromkeys(writable, "write")
             words = [*argv, *env.values(), shutil.which(argv[0]) or argv[0]]
             named = words if any_host else []  # Those that may reach any host are the ones that the user set up.

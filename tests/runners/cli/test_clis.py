@@ -18,6 +18,7 @@ from crew.runners.cli import server
 from crew.runners.routing import fallback
 from crew.runners.routing.router import chain
 from crew.runners.tool_calls import REPEATING
+from crew.tools.registry import builtin
 from tests.support import scratch
 from tests.support.context import working
 from tests.support.plans import survivors
@@ -34,11 +35,11 @@ def attempt_with(repo, code, **settings):
     return attempt(repo, **settings)
 
 
-def attempt(repo, **settings):
+def attempt(repo, tools=(), **settings):
     async def main():
         async with working(repo, tools=[], settings=settings) as seat:
             (route,) = chain(seat.context.config, seat.context.agent)
-            return await fallback.attempt(route, Turn("one", "System.", "Do it.", [], seat.context))
+            return await fallback.attempt(route, Turn("one", "System.", "Do it.", list(tools), seat.context))
 
     return asyncio.run(main())
 
@@ -53,6 +54,11 @@ def test_exit_0_without_the_final_event_is_a_failure(repo):
 
 def test_a_turn_with_no_word_and_no_call_is_a_failure(repo):
     assert attempt_with(repo, result("''")).error == "The reply was empty."
+
+
+def test_success_from_a_cli_that_never_connected_to_crews_tools_is_a_failure(repo):
+    tools = [item for item in builtin() if item.name == "read"]
+    assert "never connected to crew's tools" in attempt_with(repo, result("'Done.'"), tools=tools).error
 
 
 def test_a_line_of_5_mb_is_read_while_stderr_floods_and_stdin_is_closed(repo):
@@ -222,7 +228,7 @@ def test_another_acp_agent_works_through_crews_tools_and_its_own_cannot_reach_th
     play(kind, repo, script, scene, provider=provider)
 
 
-@pytest.mark.parametrize("kind", [runner(kind) for kind in ("claude", "codex", "opencode")])
+@pytest.mark.parametrize("kind", [runner(kind) for kind in ("claude", "codex", "gemini", "opencode")])
 def test_a_reply_that_outgrows_the_output_limit_is_not_paid_for_again_and_again(kind, repo):
     async def scene(desk):
         assert (await desk.turn()).error_kind == "agent"
