@@ -7,6 +7,9 @@ from crew.config.definitions.plans import Task
 from crew.engine.agents import attachments
 from crew.engine.run import NEEDS_GIT, Run
 from crew.errors import Refused, Stop
+from crew.journal import sessions
+from crew.journal.display import NO_PRICE
+from crew.journal.events import Notice
 from crew.runners.routing import router
 from crew.tools.registry import check_names
 from crew.workspace import sandbox
@@ -37,9 +40,15 @@ async def preflight(run: Run, roles: Iterable[Task], *, writes: bool, only_tasks
             "Or, on a machine where any command may run, pass --allow-shell."
         )
     for warning in [*warnings, *(await run.repo.warnings() if writes else [])]:
-        run.warn(warning)
+        if NO_PRICE not in warning or not _said_before(run, warning):
+            run.warn(warning)
     asyncio.get_running_loop().run_in_executor(None, router.warm, [chain[0] for chain in chains])
     confines = not away and run.settings.permissions.shell != "allow" and sandbox.available()
     if confines and (problem := await trial.problem(run.settings)):
         raise Refused(problem)
     await attachments.attach(run)
+
+
+def _said_before(run: Run, warning: str) -> bool:
+    earlier = sessions.runs_of(run.journal, run.request.session) if run.request.session else []
+    return any(notice.text == warning for name in earlier for notice in run.journal.of_kind(name, Notice))

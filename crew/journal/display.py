@@ -8,6 +8,8 @@ from crew.journal.state import RunState, TaskState, Usage
 from crew.text import headline, listed
 
 MARKS = {"pending": "·", "running": "▶", "done": "✓", "failed": "✗", "skipped": "-"}
+NO_PRICE = "has no known price"
+"""In the warning about that, which is said once in a conversation and is of no use to a reviewer."""
 
 
 def duration(seconds: float) -> str:

@@ -4,6 +4,7 @@ import os
 import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,6 +56,14 @@ def window(settings: Settings, route: Route) -> int | None:
         return tokens
     listed = _listing(route)
     return listed[1].context_window if listed else None
+
+
+def price_step(settings: Settings, route: Route) -> int | None:
+    """The size of input from which a request is charged at a higher rate. None if the user has set the window."""
+    if stated(settings, route).context_window or not (listed := _listing(route)):
+        return None
+    tiers = getattr(listed[1].get_prices(datetime.now(UTC)).input_mtok, "tiers", [])
+    return min((int(tier.start) for tier in tiers), default=None)
 
 
 def has_price(settings: Settings, route: Route) -> bool:

@@ -112,7 +112,8 @@ def markdown(state: RunState) -> str:
         parts.append(_bullets("Files", [_code(file) for file in result.files]))
     parts.append(_bullets("Requirements", [_prose(display.requirement_line(each)) for each in state.requirements]))
     parts.append(_bullets("Assumptions", [_prose(headline(text, 600)) for text in state.assumptions]))
-    parts.append(_bullets("Warnings", [_prose(headline(warning, 600)) for warning in state.warnings]))
+    warnings = [warning for warning in state.warnings if display.NO_PRICE not in warning]
+    parts.append(_bullets("Warnings", [_prose(headline(warning, 600)) for warning in warnings]))
     if state.tasks:
         rows = [[name.capitalize() for name in TASK_HEADER], ["---"] * len(TASK_HEADER)]
         rows += [[_text(cell) for cell in task_row(task)] for task in state.tasks.values()]

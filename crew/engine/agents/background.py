@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from crew import activity
 from crew.engine.agents.delegation import report, run_child
 from crew.engine.concurrency import cancel, most_serious
 from crew.engine.jobs import Job
@@ -110,7 +111,8 @@ class BackgroundJobs:
         job = Job(name, task.agent, task.session, task.prompt, writes=task.writes, **rights)
         watching = asyncio.ensure_future(self._cancel_when_stale(name))
         try:
-            await run_child(run, job, self._checkout)
+            with activity.watched(lambda: self._last_active.update({name: time.monotonic()})):
+                await run_child(run, job, self._checkout)
         except CrewError as error:
             run.emit(ev.TaskEnded(name, "failed", error=str(error)))
         finally:

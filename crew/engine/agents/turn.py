@@ -19,7 +19,7 @@ from crew.journal import events as ev
 from crew.journal.conversations import Conversation
 from crew.runners.base import Route, Turn
 from crew.runners.routing.fallback import run_turn, runner_for
-from crew.runners.routing.router import chain
+from crew.runners.routing.router import budget_problem, chain
 from crew.text import mask
 from crew.tools.registry import tools_for
 from crew.workspace.checkout import Checkout
@@ -97,6 +97,8 @@ async def _run_agent(run: Run, job: Job, checkout: Checkout, background: Backgro
         )
         media = [Path(path) for path in job.media]
         given, routes = tools_for(context, run.tools), routes_for(run, job)
+        if "usd" in run.request.settings.get("budget", {}) and (problem := budget_problem(run.settings, routes)):
+            return AttemptResult("", None, problem)
         facts, news = await environment.told(run, context, key, partial(runner_for, routes[0]))
         turn = Turn(key, system_prompt(run, context, given, facts), prompt + news, given, context, media)
         outcome = await run_turn(routes, turn, wait_for_quota=run.request.wait_for_quota)

@@ -16,16 +16,23 @@ from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWar
 from pydantic_ai.messages import ModelMessage, ThinkingPart
 from pydantic_ai.models import Model
 
+from crew import proxies
 from crew.errors import Refused
 from crew.runners import catalog, rate_limits
 from crew.runners.api.batching import batched
+from crew.runners.api.call_deltas import separated
 from crew.runners.api.sse_compat import normalized
 from crew.runners.api.transport import Filter, FilteringClient
 from crew.runners.base import Route
 
 NO_KEY = "none"
 """Given no key, an SDK would send the one in its vendor's environment variable."""
-FILTERS: dict[str, list[Filter]] = {"openai-compatible": [batched, normalized], "google": []}
+FILTERS: dict[str, list[Filter]] = {
+    "openai-compatible": [batched, normalized, separated],
+    "openrouter": [batched, separated],
+    "ollama": [batched, separated],
+    "google": [],
+}
 
 # The banner, and the version check that it starts, belong to pydantic-ai's Agent, which is never run.
 pydantic_ai.BANNER_ENABLED = False
@@ -50,6 +57,7 @@ _clients = rate_limits.per_event_loop(dict[str, ProviderClient])
 def client(route: Route) -> ProviderClient:
     clients = _clients()
     if route.name not in clients:
+        proxies.prepare_variables()
         http = FilteringClient(
             verify=_certificates(),
             timeout=httpx2.Timeout(3600, connect=15),  # the loop notices a stall sooner
@@ -109,11 +117,18 @@ def _connect(route: Route, http: httpx2.AsyncClient, thinking_field: str | None)
         "base_url": route.provider.base_url,
         "http_client": http,
     }
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+
+    # Otherwise half a reply passes for a whole one, and totals that each chunk repeats are added up.
+    profile = OpenAIModelProfile(
+        openai_chat_streaming_requires_finish_reason=True, openai_chat_streaming_repeats_usage_totals=True
+    )
     match route.provider.type:
         case "anthropic":
-            from pydantic_ai.models.anthropic import AnthropicModel
+            from pydantic_ai.models.anthropic import AnthropicModel, AnthropicStaleThinkingBlockWarning
             from pydantic_ai.providers.anthropic import AnthropicProvider
 
+            warnings.filterwarnings("ignore", category=AnthropicStaleThinkingBlockWarning)
             return AnthropicModel(name, provider=AnthropicProvider(**options))
         case "openai":
             from pydantic_ai.models.openai import OpenAIResponsesModel
@@ -129,16 +144,13 @@ def _connect(route: Route, http: httpx2.AsyncClient, thinking_field: str | None)
             from pydantic_ai.models.openrouter import OpenRouterModel
             from pydantic_ai.providers.openrouter import OpenRouterProvider
 
-            return OpenRouterModel(name, provider=OpenRouterProvider(**options))
+            return OpenRouterModel(name, provider=OpenRouterProvider(**options), profile=profile)
     from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.ollama import OllamaProvider
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
     ollama = route.provider.type == "ollama"
     provider = OllamaProvider(**options) if ollama else OpenAICompatibleProvider(route.name, **options)
-    # Otherwise half a reply passes for a whole one.
-    profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
     # Left to find the field by itself, pydantic-ai rewrites earlier messages, which spoils the cache.
     if thinking_field:
         profile.update({"openai_chat_thinking_field": thinking_field, "openai_chat_send_back_thinking_parts": "field"})

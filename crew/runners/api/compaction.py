@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic_ai import messages as pai
 
 from crew.journal.events import Notice
+from crew.runners import catalog
 from crew.runners.api import context_window
 from crew.runners.api.request import ContextOverflow, ask
 from crew.runners.base import Route, RunnerError
@@ -48,6 +49,8 @@ class Compactor:
     window: int = context_window.ASSUMED
     rejected: int | None = None
     """A size that the provider did not take."""
+    price_step: int | None = None
+    """The size from which the model costs more, which then counts as its window."""
 
     @property
     def size(self) -> int:
@@ -55,7 +58,7 @@ class Compactor:
 
     @property
     def capacity(self) -> int:
-        capacity = int(self.window / self.history.density)
+        capacity = int(min(self.window, self.price_step or self.window) / self.history.density)
         return min(capacity, max(self.rejected, self.fixed + 4000)) if self.rejected else capacity
 
     @property
@@ -76,6 +79,8 @@ class Compactor:
                 f"The prompt needs about {floor} tokens and room to work, and the window is {self.window}. "
                 f"{context_window.remedy(self.route)}, or choose a larger model.",
             )
+        step = catalog.price_step(self.context.config.settings, self.route)
+        self.price_step = step if step and floor * history.density < step / 2 else None
         # Where the prompt alone nearly fills the window, compacting at 70% would compact on every request.
         full = int(max(FULL * self.capacity, (floor + self.capacity) / 2))
         if self.size <= full or not any(step.kind == "reply" for step in history.visible):

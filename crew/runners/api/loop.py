@@ -7,10 +7,10 @@ from pydantic_ai.tools import ToolDefinition
 
 from crew.journal.events import Notice
 from crew.runners import catalog
-from crew.runners.api import messages
+from crew.runners.api import endings, messages
 from crew.runners.api.compaction import Compactor
 from crew.runners.api.corrections import Corrector
-from crew.runners.api.request import ContextOverflow, ask
+from crew.runners.api.request import ContextOverflow, OptionRefused, ask
 from crew.runners.base import Outcome, Route, RunnerError, Turn
 from crew.runners.history import History, HistoryStep, tokens
 from crew.runners.tool_calls import make_calls, recover_calls, turn_limit
@@ -34,6 +34,8 @@ class ToolLoop:
         fixed = tokens(self.system + json.dumps(offered))
         self.compactor = Compactor(route, self.context, self.history, fixed + 15 * len(self.tools))
         self.vision = catalog.stated(self.context.config.settings, route).vision
+        self.unparsed = False
+        """Whether the provider kept back the last reply's call."""
 
     async def run(self) -> Outcome:
         history, corrector = self.history, Corrector(self.turn.tools)
@@ -43,7 +45,7 @@ class ToolLoop:
         reply = history.steps[-1] if history.steps[-1].kind == "reply" else await self._step()
         while True:
             submitted = reply and any(call.submitted is not None for call in reply.calls)
-            if advice := None if submitted else corrector.advise(reply):
+            if advice := None if submitted else corrector.advise(reply, self.unparsed):
                 history.add("user", advice, kind="correction")
             elif reply and (submitted or not reply.calls) and not history.add_notes(self.context.notes()):
                 return Outcome(history.answer, history.submitted)
@@ -58,7 +60,10 @@ class ToolLoop:
         replies[self.turn.key] += 1
         history.progressed = True
         if response.finish_reason == "content_filter":
-            raise RunnerError("request", f"The model declined to answer. {sanitize(response.text or '')}".strip())
+            raise endings.refusal(response)
+        self.unparsed = endings.has_bad_call(response)
+        if self.unparsed:
+            return None
         # No tokenizer is denser than a token a byte, and a server that counts too few may have dropped some.
         density = min(max(response.usage.input_tokens / self.compactor.size, 1.0), 4.0)
         if (arguments := messages.store(history, response, str(self.route), density)) is None:
@@ -76,6 +81,8 @@ class ToolLoop:
                 return await ask(
                     self.route, self.context, self._compose, self.tools, size=compactor.size, window=compactor.window
                 )
+            except OptionRefused:
+                continue
             except ContextOverflow as overflow:
                 await compactor.recover(overflow, overflows)
                 overflows += 1

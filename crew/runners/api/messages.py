@@ -1,6 +1,7 @@
 """Between the history and pydantic-ai's messages."""
 
 import base64
+import json
 import re
 import secrets
 from dataclasses import replace
@@ -41,11 +42,12 @@ def store(history: History, response: pai.ModelResponse, route: str, density: fl
     truncated, taken = response.finish_reason == "length", {call.id for call in history.calls.values()}
     calls: list[tuple[str, str, str, Any]] = []
     parts: list[pai.ModelResponsePart] = []
+    cut = response.tool_calls[-1] if truncated and response.tool_calls else None
     for part in response.parts:
         if isinstance(part, pai.ToolCallPart):
             id_, key = _unique(part.tool_call_id, taken), f"{history.conversation.id}-{len(history.rows)}-{len(calls)}"
             name = re.sub(r"[^\w.-]", "_", part.tool_name, flags=re.ASCII)[:64] or "unnamed"
-            calls.append((id_, key, name, _arguments(part.args, truncated and part is response.parts[-1])))
+            calls.append((id_, key, name, _arguments(part.args, part is cut)))
             # The history keeps the arguments, masked.
             parts.append(replace(cast(Any, part), tool_name=name, tool_call_id=id_, args=None))
         elif isinstance(part, pai.TextPart) and part.content.strip():
@@ -74,9 +76,10 @@ def _unique(given: str, taken: set[str]) -> str:
 
 def _arguments(args: Any, truncated: bool) -> dict[str, Any] | str:
     parsed = parse_json(args)
-    if isinstance(args, str) and args.strip():
-        return parsed if isinstance(parsed, dict) else args
-    return parsed or ("{" if truncated else {})
+    if not isinstance(parsed, dict):
+        return str(args)
+    # Some servers close the JSON of a call that was cut. It is opened again, so that the call is never made.
+    return json.dumps(parsed, ensure_ascii=False)[:-1] if truncated else parsed
 
 
 def _result(call: ToolCall, vision: bool, flags_errors: bool) -> pai.ToolReturnPart:

@@ -1,20 +1,24 @@
 """One streamed request: its slot, its events, its cost and its failure."""
 
 import asyncio
+import json
 import logging
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic_ai import exceptions as errors
 from pydantic_ai import messages as pai
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import ModelRequestParameters
-from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from crew import activity
+from crew.errors import Refused
+from crew.journal.events import Notice
 from crew.runners import catalog, rate_limits
-from crew.runners.api import clients, context_window
+from crew.runners.api import clients, context_window, endings, options
 from crew.runners.api.transport import log_label
 from crew.runners.base import Route, RunnerError
 from crew.runners.history import tokens
@@ -38,6 +42,10 @@ _STATED_WINDOW = re.compile(
 
 class ContextOverflow(RunnerError):
     """The provider says that the request does not fit."""
+
+
+class OptionRefused(RunnerError):
+    """The provider refused a setting that the next request will leave out."""
 
 
 def _buffer(text: TextBuffer, event: pai.ModelResponseStreamEvent) -> None:
@@ -70,31 +78,35 @@ async def ask(
         loop, stall_seconds = asyncio.get_running_loop(), context.config.settings.limits.stall_seconds
         stall, text, started = asyncio.timeout(stall_seconds), TextBuffer(context), loop.time()
         stream, next_flush, ending = None, 0.0, "cancelled"
+        settings = options.for_request(route, context.config.settings, bool(summary_timeout))
         log_label.set(f"{context.task}: {route}")
+
+        def heard() -> None:
+            with suppress(RuntimeError):  # it has just expired
+                stall.reschedule(loop.time() + stall_seconds)
+
         try:
-            async with (
-                asyncio.timeout(summary_timeout),
-                stall,
-                model_request_stream(
-                    clients.model(route, messages),
-                    messages,
-                    model_settings=_settings(route, context, bool(summary_timeout)),
-                    model_request_parameters=ModelRequestParameters(function_tools=tools),
-                ) as stream,
-            ):
-                async for event in stream:
-                    if (now := loop.time()) >= next_flush:
-                        next_flush = now + BATCH_SECONDS
-                        loop.call_at(next_flush, lambda: text.flush(more=True))
-                        if not stall.expired():
-                            stall.reschedule(now + stall_seconds)
-                        if slot.needs_probe:
-                            await slot.answered()
-                    if not summary_timeout:
-                        _buffer(text, event)
+            with activity.watched(heard):
+                async with (
+                    asyncio.timeout(summary_timeout),
+                    stall,
+                    model_request_stream(
+                        clients.model(route, messages),
+                        messages,
+                        model_settings=settings,
+                        model_request_parameters=ModelRequestParameters(function_tools=tools),
+                    ) as stream,
+                ):
+                    async for event in stream:
+                        if (now := loop.time()) >= next_flush:
+                            next_flush = now + BATCH_SECONDS
+                            loop.call_at(next_flush, lambda: text.flush(more=True))
+                            if slot.needs_probe:
+                                await slot.answered()
+                        if not summary_timeout:
+                            _buffer(text, event)
             response = stream.get()
-            if response.state != "complete" or response.finish_reason == "error":
-                raise errors.ModelConnectionError(str(route.model), "The reply broke off.")
+            endings.require_whole(response)
             ending = response.finish_reason or "complete"
         except errors.ModelEmptyResponseError:
             ending = "empty"
@@ -102,30 +114,26 @@ async def ask(
         except Exception as error:
             failure = _failure(route, error, summary_timeout or stall_seconds)
             ending = f"failed ({failure})"
+            if dropped := options.drop_refused(route, settings, str(failure)):
+                context.emit(Notice(f"{route} goes on without {dropped}: {failure}", task=context.task))
+                raise OptionRefused("request", str(failure)) from error
             rate_limits.report(route, failure.outcome)
             raise failure from error
         finally:
             text.flush()
             log.debug("%s: %s after %.3f s", log_label.get(), ending, loop.time() - started)
             if stream is not None:
-                _record_usage(route, context, stream.get(), size, window)
+                _record_usage(route, context, stream.get(), size, window, stall.expired())
         await slot.answered()
         return response
 
 
-def _settings(route: Route, context: Context, summary: bool) -> ModelSettings:
-    settings = ModelSettings(max_retries=0, cache=not summary)
-    if route.effort:
-        settings["thinking"] = "low" if summary else route.effort
-    if limit := catalog.stated(context.config.settings, route).max_output_tokens:
-        settings["max_tokens"] = limit
-    return settings
-
-
-def _record_usage(route: Route, context: Context, response: pai.ModelResponse, size: int, window: int) -> None:
+def _record_usage(
+    route: Route, context: Context, response: pai.ModelResponse, size: int, window: int, stalled: bool
+) -> None:
     """A reply that comes without its usage, or breaks off before it, is estimated: the budget must still bind."""
     usage = response.usage
-    if not usage.total_tokens and not response.parts:
+    if not usage.total_tokens and not response.parts and not stalled:
         return
     sent = usage.input_tokens or size
     received = usage.output_tokens or sum(
@@ -142,8 +150,13 @@ def _failure(route: Route, error: Exception, stall_seconds: float) -> RunnerErro
     if isinstance(error, TimeoutError):
         return RunnerError("outage", f"Nothing came for {stall_seconds:g} s (limits.stall_seconds).")
     status, after = getattr(error, "status_code", None), getattr(error, "retry_after", None)
-    message = headline(sanitize(_message(getattr(error, "body", None)) or str(error) or type(error).__name__), 400)
+    said = _message(getattr(error, "body", None)) or str(error) or type(error).__name__
+    if upstream := _upstream(getattr(error, "body", None)) or _upstream(getattr(error.__cause__, "body", None)):
+        said = f"{said}: {upstream}"
+    message = headline(sanitize(said), 400)
     text = f"HTTP {status}, {message}" if status else message
+    if "request too large" in message.lower():  # for the limit on tokens a minute, however long it waits
+        return ContextOverflow("request", text)
     match error:
         case errors.ModelQuotaExceededError():
             return RunnerError("rate", text, rate_limits.UNKNOWN_RESET if after is None else after)
@@ -161,10 +174,22 @@ def _failure(route: Route, error: Exception, stall_seconds: float) -> RunnerErro
         if stated := _STATED_WINDOW.search(str(error)):
             context_window.served(route).tokens = int(stated[1])
         return ContextOverflow("request", text)
-    refused = errors.ModelRequestRejectedError, errors.UserError, errors.ContentFilterError
+    refused = errors.ModelRequestRejectedError, errors.UserError, errors.ContentFilterError, Refused
     if isinstance(error, refused) or (status and 400 <= status < 500 and status not in (408, 409)):
         return RunnerError("request", text)
     return RunnerError("outage", text, after)
+
+
+def _upstream(body: Any) -> str | None:
+    """What the provider behind OpenRouter said."""
+    match body:
+        case {"error": dict(inner)}:
+            return _upstream(inner)
+        case {"metadata": {"raw": raw}} if raw:
+            with suppress(ValueError, TypeError):
+                raw = json.loads(raw)
+            return " ".join((_message(raw) or str(raw)).split())
+    return None
 
 
 def _message(body: Any) -> str | None:

@@ -10,25 +10,25 @@ STOP = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}
 
 
 async def normalized(stream: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    pending, finished, whole = b"", False, None
+    pending, gives_reasons, whole = b"", False, None
     async for data in stream:
         pending += data
         whole = pending.lstrip().startswith(b"{") if whole is None and pending.strip() else whole
         if whole:
             continue
         lines, newline, pending = pending.rpartition(b"\n")
-        finished = finished or b'"finish_reason":"' in lines.replace(b" ", b"")
-        yield _ended(lines + newline, finished)
-    yield _streamed(pending) if whole else _ended(pending + b"\n\n", finished) if pending == END else pending
+        gives_reasons = gives_reasons or b'"finish_reason"' in lines
+        yield _ended(lines + newline, gives_reasons)
+    yield _streamed(pending) if whole else _ended(pending + b"\n\n", gives_reasons) if pending == END else pending
 
 
 def _event(chunk: Any) -> bytes:
     return f"data: {json.dumps(chunk)}\n\n".encode()
 
 
-def _ended(lines: bytes, finished: bool) -> bytes:
-    """A stream that reaches its end mark is whole, even if it gave no reason for ending."""
-    return lines if finished else (b"\n" + lines).replace(b"\n" + END, b"\n" + _event(STOP) + END)[1:]
+def _ended(lines: bytes, gives_reasons: bool) -> bytes:
+    """From a server that lacks the very field for a finish reason, a stream that reaches its end mark is whole."""
+    return lines if gives_reasons else (b"\n" + lines).replace(b"\n" + END, b"\n" + _event(STOP) + END)[1:]
 
 
 def _streamed(body: bytes) -> bytes:

@@ -8,6 +8,8 @@ from typing import Any
 
 import httpx2
 
+from crew import activity
+
 log = logging.getLogger(__name__)
 log_label = ContextVar("log_label", default="crew")
 """The task and the route that are sending."""
@@ -26,10 +28,11 @@ class FilteringClient(httpx2.AsyncClient):
         response = await super().send(request, **options)
         seconds = time.monotonic() - started
         log.debug("%s: HTTP %d, first byte after %.3f s", log_label.get(), response.status_code, seconds)
-        if response.status_code != 200 or not options.get("stream") or not self.filters:
+        if response.status_code != 200 or not options.get("stream"):
             return response
         kept = [(name, value) for name, value in response.headers.raw if not name.lower().startswith(b"content-")]
-        headers = [*kept, (b"content-type", b"text/event-stream")]
+        kind = "text/event-stream" if self.filters else response.headers.get("content-type", "")
+        headers = [*kept, (b"content-type", kind.encode())]
         return httpx2.Response(200, headers=headers, stream=_Filtered(response, self.filters), request=request)
 
 
@@ -38,10 +41,15 @@ class _Filtered(httpx2.AsyncByteStream):
         self._response, self._filters = response, filters
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        stream: AsyncIterator[bytes] = self._response.aiter_bytes()
+        stream: AsyncIterator[bytes] = self._received()
         for each in self._filters:
             stream = each(stream)
         return stream
+
+    async def _received(self) -> AsyncIterator[bytes]:
+        async for data in self._response.aiter_bytes():
+            activity.note()
+            yield data
 
     async def aclose(self) -> None:
         await self._response.aclose()

@@ -12,6 +12,7 @@ from crew.config.definitions.agents import Agent
 from crew.config.load import Config
 from crew.config.settings import BUILTIN_PROVIDERS, Effort, Provider, Settings
 from crew.errors import Refused, suggest
+from crew.journal.display import NO_PRICE
 from crew.runners import catalog, cli
 from crew.runners.base import Route
 from crew.runners.catalog import CATEGORIES, TYPES, vendor
@@ -24,6 +25,7 @@ NO_PROVIDER = (
     "  - name a local model: --model ollama/NAME\n"
     "To see crew work without one, run `crew demo`."
 )
+GIVE_PRICE = "Give it one in the config: models: {{{}: {{input_price: …, output_price: …}}}}"
 
 _importing = threading.Lock()
 
@@ -55,13 +57,23 @@ def preflight(config: Config, routes: Sequence[Route], *, explicit_budget: bool)
     usable = [route for route in routes if not route.problem]
     if warnings and not usable:
         raise Refused("\n".join(dict.fromkeys(f"{route} cannot be used. {route.problem}" for route in routes)))
-    for route in usable:
-        if route.billing == "api" and not catalog.has_price(config.settings, route):
-            remedy = f"Give it one in the config: models: {{{route}: {{input_price: …, output_price: …}}}}"
-            if explicit_budget:
-                raise Refused(f"--budget cannot hold, because {route} has no known price. {remedy}")
-            warnings.append(f"{route} has no known price, so only the token budget binds. {remedy}")
+    if explicit_budget and (problem := budget_problem(config.settings, usable)):
+        raise Refused(problem)
+    for route in _unpriced(config.settings, usable):
+        warnings.append(f"{route} {NO_PRICE}, so only the token budget binds. {GIVE_PRICE.format(route)}")
     return list(dict.fromkeys(warnings))
+
+
+def budget_problem(settings: Settings, routes: Sequence[Route]) -> str | None:
+    """Why a budget in dollars would not bind this chain."""
+    for route in _unpriced(settings, routes):
+        return f"--budget cannot hold, because {route} {NO_PRICE}. {GIVE_PRICE.format(route)}"
+    return None
+
+
+def _unpriced(settings: Settings, routes: Sequence[Route]) -> list[Route]:
+    billed = [route for route in routes if route.billing == "api" and not route.problem]
+    return [route for route in billed if not catalog.has_price(settings, route)]
 
 
 def warm(routes: Sequence[Route]) -> None:

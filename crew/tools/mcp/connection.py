@@ -48,11 +48,19 @@ class Connection:
         return not (self._lost or self._status.ended or self._task.done())
 
     async def _keep_open(self) -> Exception | None:
+        error = await self._connect("auto")
+        if error and self._status.ended and not self._client.done():
+            # Some servers exit unless `initialize` is the first thing that they read.
+            self._status = TransportStatus()
+            return await self._connect("legacy")
+        return error
+
+    async def _connect(self, mode: str) -> Exception | None:
         me = types.Implementation(name="crew", version=crew.__version__)
         streams = transport(self.launch, self._status)
         try:
             async with Client(
-                streams, client_info=me, message_handler=self._on_message, validate_tool_results=False
+                streams, mode=mode, client_info=me, message_handler=self._on_message, validate_tool_results=False
             ) as client:
                 self.has_resources = bool(client.server_capabilities.resources)
                 self._client.set_result(client)

@@ -15,6 +15,7 @@ from crew.text import clip
 from crew.tools.agent.skills import can_load, disabled_reason
 from crew.tools.core.approval import approve_server
 from crew.tools.core.base import Effect, LazyToolset, Result, Tool, ToolError, ToolsetSource
+from crew.tools.core.calls import parse_json
 from crew.tools.core.context import Context
 from crew.tools.files.media import save_received
 from crew.tools.mcp.launch import prepare
@@ -101,8 +102,8 @@ def _as_tool(context: Context, server: Server, connection: "Connection", tool: "
             reply = await connection.use(lambda client: client.call_tool(tool.name, args))
         parts = [_part(context, server.name, block) for block in reply.content]
         text = "\n".join(part.text for part in parts)
-        if not text and reply.structured_content is not None:
-            text = json.dumps(reply.structured_content, ensure_ascii=False)
+        if (data := reply.structured_content) is not None and not _repeats(data, [part.text for part in parts]):
+            text = f"{text}\n{json.dumps(data, ensure_ascii=False)}".lstrip("\n")
         return Result(text, error=bool(reply.is_error), media=[file for part in parts for file in part.media])
 
     read_only = bool(tool.annotations and tool.annotations.read_only_hint)
@@ -113,6 +114,13 @@ def _as_tool(context: Context, server: Server, connection: "Connection", tool: "
     description = clip(tool.description or tool.title or "", 4000)
     limit = MAX_WEB_TOKENS if server.tier == "built-in" else MAX_TOKENS
     return Tool(tool.name, description, call, effect, repeatable=read_only, max_tokens=limit, raw_schema=schema)
+
+
+def _repeats(data: Any, texts: list[str]) -> bool:
+    """Whether structured content is only the text again, as it is or under a single key."""
+    parsed = [parse_json(text) for text in texts]
+    forms = [data, *(data.values() if isinstance(data, dict) and len(data) == 1 else ())]
+    return bool(texts) and any(form in (texts, parsed, *texts, *parsed) for form in forms)
 
 
 async def _resources(connection: "Connection", context: Context, /, uri: str = "", **_: object) -> Result:

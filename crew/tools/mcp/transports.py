@@ -14,8 +14,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
+from crew import proxies
 from crew.tools.mcp.launch import Launch
 from crew.tools.mcp.oauth import authorizer
+from crew.tools.mcp.schemas import MendedStream
 
 GRACE_SECONDS = 5
 
@@ -57,7 +59,7 @@ async def _local(launch: Launch, status: TransportStatus) -> AsyncIterator[Any]:
     pumps = [reading_stderr, asyncio.create_task(read()), asyncio.create_task(write())]
     try:
         with incoming, outgoing, to_send:
-            yield incoming, outgoing
+            yield MendedStream(incoming), outgoing
         # The protocol's way to say stop. A browser needs it to save its profile.
         child.stdin.close()
         with suppress(TimeoutError):
@@ -72,6 +74,7 @@ async def _local(launch: Launch, status: TransportStatus) -> AsyncIterator[Any]:
 @asynccontextmanager
 async def _remote(launch: Launch, status: TransportStatus) -> AsyncIterator[Any]:
     spec, url = launch.spec, str(launch.spec.url)
+    proxies.prepare_variables()
     auth = None if "authorization" in map(str.lower, spec.headers) else await authorizer(spec)
 
     async def note(response: httpx2.Response) -> None:
@@ -80,11 +83,11 @@ async def _remote(launch: Launch, status: TransportStatus) -> AsyncIterator[Any]
 
     if spec.type == "sse":
         async with sse_client(url, dict(spec.headers), spec.timeout, auth=auth) as streams:
-            yield streams
+            yield MendedStream(streams[0]), streams[1]
     else:
         http = httpx2.AsyncClient(headers=spec.headers, auth=auth, timeout=None, event_hooks={"response": [note]})
         async with http, streamable_http_client(url, http_client=http, max_sse_event_size=64 << 20) as streams:
-            yield streams
+            yield MendedStream(streams[0]), streams[1]
 
 
 def transport(launch: Launch, status: TransportStatus) -> Transport:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import httpx2
 
 import crew
+from crew.proxies import prepare_variables
 from crew.tools.core.base import ToolError
 from crew.tools.web.addresses import refusal
 
@@ -65,6 +66,7 @@ async def _checked(url: httpx2.URL, allowed: Sequence[str], proxied: bool) -> li
 async def _hop(url: httpx2.URL, allowed: Sequence[str]) -> Download | httpx2.URL:
     if url.scheme not in ("http", "https") or not url.host:
         raise ToolError(f"Not fetched: {url} is not an http or https address.")
+    prepare_variables()
     proxies = {} if urllib.request.proxy_bypass(url.host) else urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     addresses = await _checked(url, allowed, bool(proxy))

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from crew import activity
 from crew.config.settings import Settings
 from crew.errors import CrewError
 from crew.workspace import sandbox
@@ -313,6 +314,7 @@ class Shell:
 
         def sink(data: bytes) -> None:
             output.add(data)
+            activity.note()
             if recorder:
                 recorder.feed(data)
 

@@ -92,6 +92,14 @@ def test_a_stale_job_is_cancelled_with_its_commands(crew, model, home):
 
 
 @slow
+def test_a_job_whose_command_keeps_printing_is_not_stale(crew, model):
+    lead = [call("background", prompt="Do a."), "Started.", last]
+    job = [call("bash", command="for i in $(seq 16); do echo $i; sleep 0.5; done"), "Counted."]
+    model(cast({"@captain": lead, "@cadet": job}), limits={"stall_seconds": 2})
+    assert statuses(crew("run", "Go.", "--json", "--allow-shell").json) == {"captain": "done", "cadet": "done"}
+
+
+@slow
 def test_a_job_ends_with_a_parent_that_fails(crew, model):
     job = Hold("Never.")
 
