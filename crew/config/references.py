@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from crew.config.fields import Keys
-from crew.config.settings import BUILTIN_PROVIDERS, CATEGORIES, PROVIDER_TYPES, Provider, Settings
+from crew.config.settings import BUILTIN_PROVIDERS, CATEGORIES, CLI_PROVIDERS, PROVIDER_TYPES, Provider, Settings
 from crew.errors import suggest
 
 Problems = Iterator[tuple[Keys, str]]
@@ -38,6 +38,8 @@ def _provider_problems(name: str, provider: Provider) -> Problems:
         yield (*at, "type"), f"There is no provider type '{provider.type}'. {suggest(provider.type, PROVIDER_TYPES)}"
     elif provider.type == "openai-compatible" and not provider.base_url:
         yield at, "Add the server's `base_url`, such as http://127.0.0.1:8080/v1."
+    elif provider.headers and (provider.type or name) in (*CLI_PROVIDERS, "acp"):
+        yield (*at, "headers"), "A CLI makes its own requests. Give it headers through its own variables, under `env`."
     elif provider.type == "acp" and not provider.command:
         yield at, "Add the `command` that starts the agent, such as [goose, acp]."
 

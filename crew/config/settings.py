@@ -36,7 +36,7 @@ from crew.config.fields import Section as Section
 CLI_PROVIDERS = ("claude", "codex", "gemini", "opencode")
 API_PROVIDERS = ("anthropic", "openai", "google", "openrouter", "ollama")
 BUILTIN_PROVIDERS = (*CLI_PROVIDERS, *API_PROVIDERS)
-PROVIDER_TYPES = (*BUILTIN_PROVIDERS, "openai-compatible", "acp")
+PROVIDER_TYPES = (*BUILTIN_PROVIDERS, "openai-compatible", "bedrock", "vertex", "azure", "acp")
 CATEGORIES = {
     "quick": "lookups and small mechanical edits",
     "deep": "long work across many files",
@@ -57,6 +57,12 @@ class Provider(Section):
     """The API's address."""
     api_key_env: Variable | None = None
     """The environment variable that holds the key."""
+    headers: dict[str, Text] = {}
+    """More HTTP headers for an API. `${VAR}` is filled in from the environment."""
+    region: Word | None = None
+    """For `bedrock` and `vertex`."""
+    project: Word | None = None
+    """The Google Cloud project, for `vertex`."""
     command: Argv = []
     """A CLI's executable, with any first arguments."""
     env: dict[str, Text] = {}

@@ -42,6 +42,13 @@ def vendor(provider_type: str | None, model: str | None) -> str | None:
     return next(by_model, TYPES[provider_type].vendor if provider_type in TYPES else None)
 
 
+def wire(route: Route) -> str:
+    """The type of provider whose API this one speaks."""
+    kind = str(route.provider.type)
+    on_vertex = "anthropic" if vendor(None, route.model) == "anthropic" else "google"
+    return {"bedrock": "anthropic", "azure": "openai", "vertex": on_vertex}.get(kind, kind)
+
+
 def api_key(route: Route) -> str:
     return os.environ.get(route.provider.api_key_env or "", "").strip()
 
@@ -97,6 +104,7 @@ def cost(
 
 def _listing(route: Route) -> "tuple[Provider, ModelInfo] | None":
     kind = TYPES[str(route.provider.type)].vendor if is_cli(route) else route.provider.type
+    kind = {"bedrock": "aws", "vertex": "google"}.get(str(kind), kind)
     return _listed(kind, route.provider.base_url, route.model)
 
 

@@ -19,6 +19,7 @@ from pydantic_ai.models import Model
 from crew import proxies
 from crew.errors import Refused
 from crew.runners import catalog, rate_limits
+from crew.runners.api import clouds
 from crew.runners.api.batching import batched
 from crew.runners.api.call_deltas import separated
 from crew.runners.api.sse_compat import normalized
@@ -32,6 +33,8 @@ FILTERS: dict[str, list[Filter]] = {
     "openrouter": [batched, separated],
     "ollama": [batched, separated],
     "google": [],
+    "vertex": [],
+    "bedrock": [],
 }
 
 # The banner, and the version check that it starts, belong to pydantic-ai's Agent, which is never run.
@@ -66,9 +69,14 @@ def client(route: Route) -> ProviderClient:
         http.filters = FILTERS.get(route.provider.type or "", [batched])
         clients[route.name] = made = ProviderClient(http)
         http.event_hooks["response"].append(made.record_server)
-        if route.provider.type in ("openai-compatible", "openrouter", "ollama"):
+        if route.provider.type in ("openai-compatible", "openrouter", "ollama", "azure"):
             http.event_hooks["request"].append(partial(_strip_openai_headers, route))
+        http.event_hooks["request"].append(partial(_add_headers, route))
     return clients[route.name]
+
+
+async def _add_headers(route: Route, request: httpx2.Request) -> None:
+    request.headers.update(route.provider.headers)
 
 
 async def _strip_openai_headers(route: Route, request: httpx2.Request) -> None:
@@ -92,7 +100,7 @@ def model(route: Route, messages: Sequence[ModelMessage]) -> Model:
 
 
 def warm(route: Route) -> None:
-    kind = route.provider.type
+    kind = catalog.wire(route)
     import_module(f"pydantic_ai.models.{'openai' if kind == 'openai-compatible' else kind}")
     with suppress(Refused):  # The first request reports it.
         _certificates()
@@ -111,6 +119,12 @@ def _certificates() -> ssl.SSLContext:
 
 
 def _connect(route: Route, http: httpx2.AsyncClient, thinking_field: str | None) -> Model:
+    if catalog.wire(route) == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicStaleThinkingBlockWarning
+
+        warnings.filterwarnings("ignore", category=AnthropicStaleThinkingBlockWarning)
+    if route.provider.type in ("bedrock", "vertex", "azure"):
+        return clouds.connect(route, http, NO_KEY)
     name = str(route.model)
     options: dict[str, Any] = {
         "api_key": catalog.api_key(route) or NO_KEY,
@@ -125,10 +139,9 @@ def _connect(route: Route, http: httpx2.AsyncClient, thinking_field: str | None)
     )
     match route.provider.type:
         case "anthropic":
-            from pydantic_ai.models.anthropic import AnthropicModel, AnthropicStaleThinkingBlockWarning
+            from pydantic_ai.models.anthropic import AnthropicModel
             from pydantic_ai.providers.anthropic import AnthropicProvider
 
-            warnings.filterwarnings("ignore", category=AnthropicStaleThinkingBlockWarning)
             return AnthropicModel(name, provider=AnthropicProvider(**options))
         case "openai":
             from pydantic_ai.models.openai import OpenAIResponsesModel

@@ -97,5 +97,5 @@ class ToolLoop:
 
     def _compose(self) -> list[pai.ModelMessage]:
         self.history.add_notes(self.context.notes())  # any that came during the wait for a slot
-        flags_errors = self.route.provider.type in ("anthropic", "google")
+        flags_errors = catalog.wire(self.route) in ("anthropic", "google")
         return messages.outgoing(self.history, self.system, str(self.route), self.vision is not False, flags_errors)

@@ -24,7 +24,7 @@ def for_request(route: Route, settings: Settings, summary: bool) -> ModelSetting
             chosen["openai_reasoning_effort"] = effort if effort in ("low", "medium") else "high"
     if limit := catalog.stated(settings, route).max_output_tokens:
         chosen["max_tokens"] = limit
-    if route.provider.type in ("openai", "azure"):
+    if catalog.wire(route) == "openai":
         # Without summaries, nothing at all comes while the model reasons.
         chosen |= {"openai_store": False, "thinking_summary": True}
     return cast(ModelSettings, {key: value for key, value in chosen.items() if (str(route), key) not in _refused()})

@@ -18,7 +18,7 @@ from crew import activity
 from crew.errors import Refused
 from crew.journal.events import Notice
 from crew.runners import catalog, rate_limits
-from crew.runners.api import clients, context_window, endings, options
+from crew.runners.api import clients, clouds, context_window, endings, options
 from crew.runners.api.transport import log_label
 from crew.runners.base import Route, RunnerError
 from crew.runners.history import tokens
@@ -162,12 +162,8 @@ def _failure(route: Route, error: Exception, stall_seconds: float) -> RunnerErro
             return RunnerError("rate", text, rate_limits.UNKNOWN_RESET if after is None else after)
         case errors.ModelRateLimitError():
             return RunnerError("rate", text, after)
-        case errors.ModelAuthenticationError():
-            variable = route.provider.api_key_env
-            remedy = (
-                f"Check {variable}." if variable else f"Name its key's variable in providers.{route.name}.api_key_env."
-            )
-            return RunnerError("auth", f"{text.rstrip('.')}. {remedy}")
+        case _ if isinstance(error, errors.ModelAuthenticationError) or clouds.lacks_credentials(error):
+            return RunnerError("auth", f"{text.rstrip('.')}. {clouds.sign_in_remedy(route)}")
         case errors.ModelConnectionError():
             return RunnerError("outage", f"{text} ({route.provider.base_url})" if route.provider.base_url else text)
     if isinstance(error, errors.ModelContextWindowExceededError) or status == 413 or _OVERFLOW.search(message):

@@ -1,12 +1,10 @@
 """Which models an agent gets, and in what order. Nothing here imports an SDK, except `warm`."""
 
-import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from urllib.parse import urlsplit
 
 from crew.config.definitions.agents import Agent
 from crew.config.load import Config
@@ -16,6 +14,7 @@ from crew.journal.display import NO_PRICE
 from crew.runners import catalog, cli
 from crew.runners.base import Route
 from crew.runners.catalog import CATEGORIES, TYPES, vendor
+from crew.runners.routing.endpoints import api_route
 
 NO_PROVIDER = (
     "No model provider was found. Do one of these:\n"
@@ -114,30 +113,7 @@ def named(settings: Settings, text: str, size: str = "medium") -> Route:
         if len(described) != 1:
             raise Refused(f"{name} has no default model. Name one, as in {name}/MODEL.")
         model = described[0]
-    return _api(name, provider, model)
-
-
-def _api(name: str, provider: Provider, model: str) -> Route:
-    url, variable, problem = provider.base_url, provider.api_key_env, None
-    keys = TYPES[str(provider.type)].keys
-    # A vendor's key goes to another address only if the user pointed that vendor's own entry there.
-    if keys and not variable and (not url or name == provider.type):
-        variable = next((key for key in keys if os.environ.get(key, "").strip()), None if url else keys[0])
-    if variable and not os.environ.get(variable, "").strip():
-        problem = f"{variable} is not set. Export it, or choose another model with --model."
-    if provider.type == "ollama":
-        url = _ollama_address(url or os.environ.get("OLLAMA_HOST") or "127.0.0.1")
-    local = provider.type == "ollama" and urlsplit(url).hostname != "ollama.com" and not model.endswith("cloud")
-    provider = provider.model_copy(update={"base_url": url, "api_key_env": variable})
-    return Route(name, provider, model, provider.billing or ("local" if local else "api"), problem=problem)
-
-
-def _ollama_address(host: str) -> str:
-    """OLLAMA_HOST may leave out the scheme and the port."""
-    host = host.strip().rstrip("/").removesuffix("/v1")
-    if "://" not in host:
-        host = f"http://{host}" if ":" in host.rpartition("]")[2] else f"http://{host}:11434"
-    return f"{host}/v1"
+    return api_route(name, provider, model)
 
 
 def _detected(settings: Settings, size: str) -> list[Route]:

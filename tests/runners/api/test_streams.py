@@ -180,14 +180,15 @@ def test_claude_rejects_thinking_from_before_a_changed_prompt_only_once(repo, mo
 
 
 def test_room_is_made_before_the_price_rises(repo):
-    (repo / "long.txt").write_text("some more words here\n" * 1500)
+    for n in range(14):
+        (repo / f"{n}.txt").write_text(f"{n} {'some more words ' * 6}\n" * 200)
 
     def script(request):
-        calls = [call("read", path="long.txt", offset=request.step + 1)] if request.step < 28 else []
+        calls = [call("read", path=f"{request.step}.txt")] if request.step < 14 else []
         return Reply("ok", calls, input_tokens=len(request.raw))
 
-    outcome, place = one_turn(repo, script, "google", settings={"model": ["a/gemini-2.5-pro"]})
-    assert outcome.text == "ok" and 100_000 < max(spent.input_tokens for spent in place.events(ev.Spent)) < 200_000
+    outcome, place = one_turn(repo, script, "anthropic", settings={"model": ["a/claude-haiku-5-5"]})
+    assert outcome.text == "ok" and 40_000 < max(spent.input_tokens for spent in place.events(ev.Spent)) < 100_000
 
 
 @pytest.mark.parametrize("wire", ["openai-compatible", "google"])
