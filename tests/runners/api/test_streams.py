@@ -126,16 +126,18 @@ def test_a_request_too_large_for_the_rate_limit_is_made_smaller(repo):
     assert outcome.text == "ok" and len(place.requests[-1].raw) < 0.8 * len(place.requests[1].raw)
 
 
+@pytest.mark.slow
 def test_any_byte_is_a_sign_of_life(repo, first_stream):
     first_stream(anthropic, lambda events: [events[0], *[SseEvent({"type": "ping"}, True)] * 20, *events[1:]])
-    outcome, place = one_turn(repo, steps(Reply("ok", delay=4)), "anthropic", settings={"limits": {"stall_seconds": 2}})
+    outcome, place = one_turn(repo, steps(Reply("ok", delay=8)), "anthropic", settings={"limits": {"stall_seconds": 6}})
     assert outcome.text == "ok" and len(place.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_stalled_request_is_counted(repo, first_stream):
     first_stream(responses, lambda events: [events[0], events[1]._replace(paced=True)])
-    script = in_order(Reply("Late.", delay=4), "ok")
-    outcome, place = one_turn(repo, script, "openai", settings={"limits": {"stall_seconds": 2}})
+    script = in_order(Reply("Late.", delay=20), "ok")
+    outcome, place = one_turn(repo, script, "openai", settings={"limits": {"stall_seconds": 6}})
     assert outcome.text == "ok" and [spent.input_tokens > 0 for spent in place.events(ev.Spent)] == [True, True]
 
 
