@@ -33,7 +33,7 @@ from crew.config.fields import (
 from crew.config.fields import Effort as Effort
 from crew.config.fields import Section as Section
 
-CLI_PROVIDERS = ("claude", "codex", "gemini", "opencode")
+CLI_PROVIDERS = ("claude", "codex", "gemini", "opencode", "copilot", "cursor", "antigravity")
 API_PROVIDERS = ("anthropic", "openai", "google", "openrouter", "ollama")
 BUILTIN_PROVIDERS = (*CLI_PROVIDERS, *API_PROVIDERS)
 PROVIDER_TYPES = (*BUILTIN_PROVIDERS, "openai-compatible", "bedrock", "vertex", "azure", "acp")

@@ -1,4 +1,4 @@
-"""What works on this machine, and how to fix what does not. No model is asked anything."""
+"""What works on this machine, and how to fix what does not. No model is asked anything, unless `live`."""
 
 import asyncio
 import re
@@ -48,7 +48,7 @@ def _optional(config: Config) -> list[Finding]:
     ]
 
 
-async def examine(root: Path) -> dict[str, list[Finding]]:
+async def examine(root: Path, *, live: bool = False) -> dict[str, list[Finding]]:
     """The findings by section. An untrusted project's settings are left out, since they can name programs."""
     stores = _stores(root)
     system = [await _git(root), _sandbox(), stores]
@@ -61,13 +61,15 @@ async def examine(root: Path) -> dict[str, list[Finding]]:
         system[1] = replace(system[1], state="absent")
     if system[1].state == "ok":
         system[1] = await _trial(config)
-    agents, used = _agents(config)
+    agents, routes = _agents(config)
+    used = {route.name for route in routes}
     names = router.provider_names(config.settings)
     providers = await asyncio.gather(*(_provider(config, name, name in used) for name in names))
     return {
         "system": [*system, _config(config), _checks(config), *await _workers(config)],
         "providers": providers,
         "agents": agents,
+        **({"live": await _live(config, routes)} if live else {}),
         "optional": _optional(config),
     }
 
@@ -152,16 +154,16 @@ async def _workers(config: Config) -> list[Finding]:
     return [Finding("workers", "ok", f"Temporal answers at {settings.temporal}")]
 
 
-def _agents(config: Config) -> tuple[list[Finding], set[str]]:
-    """Each agent's chain, and the providers in any of them."""
-    findings, used, writers = [], set[str](), list[str]()
+def _agents(config: Config) -> tuple[list[Finding], list[Route]]:
+    """Each agent's chain, and the routes in any of them."""
+    findings, used, writers = [], list[Route](), list[str]()
     for agent in sorted(config.agents.values(), key=lambda agent: not agent.writes):
         try:
             routes = router.chain(config, agent, avoid_vendor_of=writers if "submit_review" in agent.tools else ())
         except Refused as error:
             findings.append(Finding(agent.name, "problem", str(error)))
             continue
-        used |= {route.name for route in routes}
+        used += routes
         if not (usable := [route for route in routes if not route.problem]):
             findings.append(Finding(agent.name, "problem", f"{routes[0]} cannot be used", routes[0].problem))
             continue
@@ -171,6 +173,17 @@ def _agents(config: Config) -> tuple[list[Finding], set[str]]:
     if len({(one.state, one.detail) for one in findings}) == 1:
         return [replace(findings[0], name="all")], used
     return sorted(findings, key=lambda one: one.name), used
+
+
+async def _live(config: Config, routes: list[Route]) -> list[Finding]:
+    from crew.workflows import live_check
+
+    findings = []
+    for name, route in {str(route): route for route in routes if not route.problem}.items():
+        problem = await live_check.problem(config, route)
+        detail = headline(problem, 600) if problem else "answered, and called a tool"
+        findings.append(Finding(name, "problem" if problem else "ok", detail))
+    return findings
 
 
 async def _provider(config: Config, name: str, used: bool) -> Finding:
@@ -211,12 +224,14 @@ async def _cli(config: Config, route: Route) -> Finding:
         fix = f"Run `npm install -g {program.package}`."
         return Finding(name, "absent", f"`{route.provider.command[0]} --version` failed: {headline(said, 200)}", fix)
     version = number[0] if number and not code else "installed"
+    untried = program.tried and not version.startswith(tuple(f"{tried}." for tried in program.tried))
+    note = f"; crew was tried with {' and '.join(program.tried)}, not this version" if untried else ""
     if not program.login:
         return Finding(name, "ok", f"{version}, signs in by itself, counted as {BILLING[route.billing]}")
     if not cli.signed_in(route.provider):
         return Finding(name, "absent", f"{version}, not signed in", f"Run `{program.login}`.")
     kept_back = "".join(f"; it does not get {key}" for key in program.withheld(route))
-    return Finding(name, "ok", f"{version}, signed in, {BILLING[route.billing]}{kept_back}")
+    return Finding(name, "ok", f"{version}, signed in, {BILLING[route.billing]}{kept_back}{note}")
 
 
 async def _version(config: Config, route: Route) -> tuple[int, str]:

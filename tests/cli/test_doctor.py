@@ -1,7 +1,8 @@
 import pytest
 
+from crew.demo.server import Reply, ScriptedServer, call
 from tests.support import scratch
-from tests.support.providers import stand_ins, subscribe
+from tests.support.providers import hosted, runner, settings_for, stand_ins, subscribe
 
 
 def by_name(report, section):
@@ -22,7 +23,8 @@ def test_a_new_user_is_told_each_fix_and_then_which_model_each_agent_gets(crew, 
     result = crew("doctor", "--json", env={"ANTHROPIC_API_KEY": scratch.KEY})
     assert (result.code, result.json["ok"]) == (0, True), result
     claude, agents = by_name(result.json, "providers")["claude"], by_name(result.json, "agents")
-    assert claude["detail"] == "1.2.3, signed in, subscription; it does not get ANTHROPIC_API_KEY"
+    untried = "crew was tried with 2.1, not this version"
+    assert claude["detail"] == f"1.2.3, signed in, subscription; it does not get ANTHROPIC_API_KEY; {untried}"
     assert agents["lookout"]["detail"].startswith("claude/haiku, then codex/")
     assert agents["critic"]["detail"].startswith("codex/")
     assert scratch.KEY not in result.out
@@ -47,6 +49,19 @@ def test_it_asks_no_model_runs_nothing_untrusted_and_survives_a_broken_config(cr
     scratch.write_files(home, {".config/crew/config.yaml": "modle: claude"})
     result = crew("doctor", cwd=home)
     assert result.code == 1 and "modle" in result.out and "git init" in result.out, result
+
+
+@pytest.mark.parametrize("kind", [runner("anthropic"), runner("claude")])
+def test_live_sends_each_model_one_request_and_shows_which_fail(kind, crew, configure):
+    answers = {"good": call("ready"), "mute": "Hello.", "gone": Reply("No such model", status=404)}
+    with ScriptedServer(hosted(lambda request: answers[request.model])) as server:
+        configure(**settings_for(kind, server) | {"model": [f"{kind}/{name}" for name in answers]})
+        result = crew("doctor", "--live", "--json")
+    assert result.code == 1, result
+    good, mute, gone = result.json["live"]
+    assert (good["state"], mute["state"], gone["state"]) == ("ok", "problem", "problem"), result
+    assert "did not call the tool" in mute["detail"]
+    assert [request.model for request in server.requests].count("good") == 1
 
 
 def test_a_terminal_without_unicode_gets_the_report_too(crew):

@@ -54,11 +54,15 @@ def test_edits_runs_commands_sees_images_answers_and_continues(kind, repo):
         assert SYSTEM in opening.system and SYSTEM in continued.system
         assert PROMPT in opening.text
         assert opening.images == ["image/png"] or "shot.png" in opening.last
-        assert len(looked.images) == len(opening.images) + 1
+        if kind == "copilot":
+            assert "may not be shown" in looked.last
+        else:
+            assert len(looked.images) == len(opening.images) + 1
         assert "def greet" in looked.last
         assert "in-project" in ran.last
         assert scratch.KEY not in ran.last and "CREW_TOOLS" not in ran.last
-        assert (continued.step, continued.messages[-1].text.strip()) == (4, "Which file was it?")
+        asked = continued.messages[-1].text.rpartition("</current_datetime>")[2]  # Copilot puts the time first.
+        assert (continued.step, asked.strip()) == (4, "Which file was it?")
         assert (repo / "count.txt").read_text() == "1\n"
 
         assert [event.tool for event in desk.events(ToolCalled)] == ["read", "read", "edit", "bash"]

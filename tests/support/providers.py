@@ -18,8 +18,8 @@ from tests.support.context import working
 from tests.support.turns import Desk
 
 APIS = (*scratch.WIRES, "openrouter", "ollama")
-CLIS = ("claude", "codex", "gemini", "opencode", "acp")
-PREFIXES = ("mcp__crew__", "mcp__crew_tools.", "mcp__crew_tools__", "mcp_crew_", "crew_")
+CLIS = ("claude", "codex", "gemini", "opencode", "copilot", "acp")
+PREFIXES = ("mcp__crew__", "mcp__crew_tools.", "mcp__crew_tools__", "mcp_crew_", "crew_", "crew-")
 """What the CLIs put before the name of one of crew's tools."""
 TOOLS = ["read", "edit", "write", "bash", "submit_review"]
 TOKEN = "dummy-subscription-token"
@@ -120,14 +120,20 @@ def _opencode(server, subscription):
     return {".config/opencode/opencode.json": json.dumps(config)}
 
 
+def _copilot(server, subscription):
+    os.environ.update(COPILOT_OFFLINE="true", COPILOT_PROVIDER_BASE_URL=f"{server.url}/v1")
+    os.environ["COPILOT_PROVIDER_API_KEY"] = scratch.KEY
+    return {}
+
+
 def sign_in(kind, server, *, subscription=False):
     """Points a CLI at `server`. That is its proxy too, and refuses whatever else the CLI would send."""
     os.environ.update(HTTPS_PROXY=server.url, HTTP_PROXY=server.url, NO_PROXY="127.0.0.1")
     os.environ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
     if subscription:
         subscribe(kind)
-    files = {"claude": _claude, "codex": _codex, "gemini": _gemini, "opencode": _opencode}[kind](server, subscription)
-    scratch.write_files(Path.home(), files)
+    setups = {"claude": _claude, "codex": _codex, "gemini": _gemini, "opencode": _opencode, "copilot": _copilot}
+    scratch.write_files(Path.home(), setups[kind](server, subscription))
 
 
 def settings_for(kind, server, prices=None, **options):
@@ -172,5 +178,6 @@ def own_writes(kind, path):
         "codex": [call("exec_command", cmd=command)],  # Its `apply_patch` is replaced by crew's.
         "gemini": [call("run_shell_command", command=command), call("write_file", **file)],
         "acp": [call("run_shell_command", command=command), call("write_file", **file)],
+        "copilot": [call("create", path=str(path), file_text="changed")],
         "opencode": [call("task", prompt=command, description="Write", subagent_type="general")],
     }.get(kind, [])

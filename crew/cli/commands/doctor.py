@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import replace
+from typing import Annotated
 
 import typer
 
@@ -10,11 +11,12 @@ from crew.text import mask
 
 app = typer.Typer()
 MARKS = {"ok": "✓", "problem": "✗", "absent": "-"}
+Live = Annotated[bool, typer.Option("--live", help="Send each model in use one tiny request with a tool call.")]
 
 
 @app.command()
-def doctor(as_json: common.Json = False) -> None:
-    """Check git, the sandbox, providers and models. It spends no tokens."""
+def doctor(as_json: common.Json = False, live: Live = False) -> None:
+    """Check git, the sandbox, providers and models. Without --live it spends no tokens."""
     import asyncio
     from dataclasses import asdict
 
@@ -22,7 +24,7 @@ def doctor(as_json: common.Json = False) -> None:
 
     sections = {
         title: [replace(one, detail=mask(one.detail)) for one in findings]
-        for title, findings in asyncio.run(examine(common.root())).items()
+        for title, findings in asyncio.run(examine(common.root(), live=live)).items()
     }
     everything = [one for findings in sections.values() for one in findings]
     problems = sum(one.state == "problem" for one in everything)

@@ -38,13 +38,14 @@ def signed_in(provider: Provider) -> Billing | None:
 def route_for(name: str, provider: Provider, size: str) -> Route:
     """The route to a CLI, with its command, its billing and its default model of that size filled in."""
     kind = provider.type or name
-    command = provider.command or [kind]
+    known = PROGRAMS.get(kind)
+    command = provider.command or [(known and known.executable) or kind]
     if provider.base_url:
         raise Refused(f"Provider '{name}' is a CLI and takes no `base_url`. Set it in its `env`, or in its own config.")
     if provider.billing == "local":
         raise Refused(f"Provider '{name}' is a CLI, so its `billing` is subscription or api.")
     if not (found := shutil.which(os.path.expanduser(command[0]), path=provider.env.get("PATH"))):
-        fix = f"`npm install -g {PROGRAMS[kind].package}`" if kind in PROGRAMS else "its maker's instructions"
+        fix = f"`npm install -g {known.package}`" if known and known.package else "its maker's instructions"
         raise Refused(
             f"Provider '{name}' needs the program '{command[0]}', which is not on PATH. Install it with {fix}."
         )

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 STATUS = {-32000: 401, -32003: 429, -32004: 503}
 """By the protocol's error code. Some agents give the HTTP status itself."""
+SETTLE_SECONDS = 1.0
+"""OpenCode 2 takes up a session's tools 100 ms after it has opened the session, and does not say when it has."""
 CHANGING = ("edit", "delete", "move", "execute")
 
 
@@ -123,13 +125,15 @@ def _prompt(cli: CliProcess, can: "AgentCapabilities") -> list[Any]:
     ]
 
 
-async def _prompt_agent(cli: CliProcess, agent: "ClientSideConnection", client: _AcpClient) -> Outcome | None:
+async def _prompt_agent(
+    cli: CliProcess, agent: "ClientSideConnection", client: _AcpClient, configured: bool
+) -> Outcome | None:
     from acp import PROTOCOL_VERSION, schema
 
     can = (await agent.initialize(PROTOCOL_VERSION)).agent_capabilities or schema.AgentCapabilities()
     access = schema.EnvVariable(name="CREW_TOOLS", value=cli.env["CREW_TOOLS"])
     crew = schema.McpServerStdio(name="crew", command=BRIDGE[0], args=BRIDGE[1:], env=[access])
-    place: dict[str, Any] = {"cwd": str(cli.folder), "mcp_servers": [] if cli.program.configure else [crew]}
+    place: dict[str, Any] = {"cwd": str(cli.folder), "mcp_servers": [] if configured else [crew]}
     if cli.resumes and not can.load_session:
         return None
     begun = await (agent.load_session(session_id=cli.resumes, **place) if cli.resumes else agent.new_session(**place))
@@ -142,6 +146,8 @@ async def _prompt_agent(cli: CliProcess, agent: "ClientSideConnection", client: 
         if not choices:
             return failed("request", f"It offers no choice of model. Name only '{cli.route.name}'.")
         await agent.set_config_option(choices[0], session, cli.route.model)
+    if not configured:
+        await asyncio.sleep(SETTLE_SECONDS)
     client.listening = True
     reason = (await agent.prompt(session, _prompt(cli, can))).stop_reason
     cli.read_session_files()
@@ -154,15 +160,17 @@ async def _prompt_agent(cli: CliProcess, agent: "ClientSideConnection", client: 
     return failed("request" if reason == "refusal" else "agent", f"It stopped early ({reason}).")
 
 
-async def run_session(cli: CliProcess) -> Outcome | None:
+async def run_session(cli: CliProcess, launch: tuple[list[str], dict[str, str]] | None = None) -> Outcome | None:
+    """With the arguments and variables in `launch`, crew's tools are handed over with the session."""
     if not cli.program.tools_off and (refusal := _refusal(cli)):
         return failed("request", refusal)
-    child = await cli.start(*(cli.program.configure(cli) if cli.program.configure else ([], {})))
+    configure = None if launch else cli.program.configure
+    child = await cli.start(*(configure(cli) if configure else launch or ([], {})))
     acp = await asyncio.to_thread(importlib.import_module, "acp")
     client = _AcpClient(cli)
     agent = acp.connect_to_agent(client, child.stdin, child.stdout, observers=[client.observe])
     try:
-        return await _prompt_agent(cli, agent, client)
+        return await _prompt_agent(cli, agent, client, bool(configure))
     except acp.RequestError as error:
         message = f"{error} {dig(error.data, 'details') or ''}"
         return classify(message, STATUS.get(error.code) or (error.code if error.code > 0 else None))

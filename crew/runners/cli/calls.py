@@ -19,6 +19,7 @@ from crew.tools.core.calls import call_tool, is_parallel
 
 DEFERRED = Result("This call is put off. End your turn: you will be told its result.")
 NO_PDF = "\nThis provider cannot be shown a PDF. Get its text with a command, such as `pdftotext`, or say so."
+NO_IMAGE = "\nOn this provider the image may not be shown to you. If you do not see it, say so, and do not guess."
 MAX_REPEATS = 9
 """More than for an API, since each call counts, where there each reply does."""
 
@@ -84,6 +85,8 @@ class CallHandler:
             if not cli.program.pdf_results and any(path.suffix.lower() == ".pdf" for path in result.media):
                 images = [path for path in result.media if path.suffix.lower() != ".pdf"]
                 result = replace(result, text=result.text + NO_PDF, media=images)
+            if result.media and not cli.program.image_results:
+                result = replace(result, text=result.text + NO_IMAGE)
             warning = self._check(replace(reply.calls[0], output=result.text, submitted=result.submitted), reply.text)
             delivered = self.ending is None or self._gets_last_result
             history.add_result(reply.calls[0], result, session={cli.route.name: cli.session} if delivered else None)

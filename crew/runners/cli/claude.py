@@ -160,6 +160,7 @@ PROGRAM = CliProgram(
     folders,
     package="@anthropic-ai/claude-code",
     login="claude auth login",
+    tried=("2.1",),
     variables=("ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_SKIP_*_AUTH"),
     keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", *CLOUDS, "AWS_*", "AZURE_*", "GOOGLE_APPLICATION_CREDENTIALS"),
     pdf_results=False,

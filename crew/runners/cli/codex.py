@@ -191,6 +191,7 @@ PROGRAM = CliProgram(
     lambda env: [_home(env)],
     package="@openai/codex",
     login="codex login",
+    tried=("0.177",),
     variables=("CODEX_HOME",),
     keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
     redirected=redirected,

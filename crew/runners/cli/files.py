@@ -5,9 +5,10 @@ import json
 import mimetypes
 import os
 import re
+import sqlite3
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,13 @@ def read_commented(path: Path) -> dict[str, Any]:
     """As `read`, for JSON with comments and trailing commas."""
     extras = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/|,(?=\s*[}\]])', re.DOTALL)
     return read(path, lambda text: json.loads(extras.sub(r"\1", extras.sub(r"\1", text))))
+
+
+def query(path: Path, sql: str, *values: object) -> list[Any]:
+    """As `read`, for a CLI's own database."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", 0, uri=True)) as db:
+        return db.execute(sql, values).fetchall()
+    return []
 
 
 def read_variables(path: Path) -> dict[str, str]:

@@ -163,6 +163,7 @@ PROGRAM = CliProgram(
     folders,
     package="@google/gemini-cli",
     login="gemini",
+    tried=("0.72",),
     variables=("GEMINI_*", "GOOGLE_*"),
     keys=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
     saved_variables=saved_variables,

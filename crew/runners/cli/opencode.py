@@ -2,17 +2,23 @@
 
 import json
 import re
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from crew.runners import rate_limits
 from crew.runners.base import Outcome, failed
+from crew.runners.cli import acp
 from crew.runners.cli.errors import classify
-from crew.runners.cli.files import Env, dig, folder, read, read_commented, xdg_folders
+from crew.runners.cli.files import Env, dig, folder, query, read, read_commented, xdg_folders
 from crew.runners.cli.process import FOREVER_MS, Billing, CliProcess, CliProgram
 from crew.runners.cli.server import BRIDGE
 
 SWITCHED_OFF = ("AUTOUPDATE", "CLAUDE_CODE", "EXTERNAL_SKILLS", "LSP_DOWNLOAD", "PROJECT_CONFIG", "SHARE")
 ONLY_CREW_TOOLS = {"*": "deny", "crew_*": "allow"}
+_second = rate_limits.per_event_loop(set[str])
+"""The providers whose program has turned out to be OpenCode 2."""
 
 
 def folders(env: Env) -> list[Path]:
@@ -33,14 +39,20 @@ def _configs(env: Env) -> list[dict[str, Any]]:
     return [*map(read_commented, [*files, Path(env.get("OPENCODE_CONFIG", ""))]), _given(env)]
 
 
+def _database(env: Env) -> Path:
+    return folders(env)[0] / (env.get("OPENCODE_DB") or "opencode.db")
+
+
 def _accounts(env: Env) -> dict[str, Any]:
-    return {name: dig(entry, "type") for name, entry in read(folders(env)[0] / "auth.json").items()}
+    first = {name: dig(entry, "type") for name, entry in read(folders(env)[0] / "auth.json").items()}
+    second = "SELECT integration_id, json_extract(value, '$.type') FROM credential WHERE integration_id NOT LIKE 'mcp%'"
+    return first | dict(query(_database(env), second))
 
 
 def signed_in(env: Env) -> Billing | None:
     """With keys and subscriptions side by side the route counts as billed, and opencode prices each reply."""
     kinds = set(_accounts(env).values())
-    if kinds - {"oauth"} or any(config.get("provider") for config in _configs(env)):
+    if kinds - {"oauth"} or any(config.get("provider") or config.get("providers") for config in _configs(env)):
         return "api"
     return "subscription" if kinds else None
 
@@ -88,6 +100,51 @@ def _watch_log(cli: CliProcess) -> None:
 
 
 async def run_session(cli: CliProcess) -> Outcome | None:
+    """OpenCode 2 refuses the arguments of version 1 at once, so only then is it asked what it supports."""
+    if cli.route.name not in _second():
+        outcome = await _run_first(cli)
+        if outcome or cli.is_open or not await cli.supports(["run"], "--standalone"):
+            return outcome
+        _second().add(cli.route.name)
+    return await _run_second(cli)
+
+
+def _record_usage(cli: CliProcess, step: dict[str, Any]) -> None:
+    tokens = step["tokens"]
+    cached, written = tokens["cache"]["read"], tokens["cache"]["write"]
+    counts = tokens["input"] + cached + written, cached, tokens["output"] + tokens["reasoning"]
+    cli.meter.record(None, *counts, written=written, cost=step.get("cost") or None)
+
+
+def _watch_database(cli: CliProcess) -> None:
+    """Over ACP it tells usage only as a turn ends, and nothing of its retries. Its database has both."""
+    sql = (
+        "SELECT id, json_remove(data, '$.content') FROM session_message "
+        "WHERE session_id = ? AND type = 'assistant' AND time_created >= ? ORDER BY seq"
+    )
+    since, seen = int(time.time() * 1000), set[str]()
+
+    def poll() -> None:
+        for name, data in query(_database(cli.env), sql, cli.session, since) if cli.is_open else []:
+            if name not in seen and (reply := json.loads(data)).get("tokens"):
+                seen.add(name)
+                _record_usage(cli, reply)
+            elif name not in seen and (error := dig(reply, "retry", "error")):
+                cli.fail_soon(classify(error.get("message") or "The reply broke off.", error.get("status")))
+
+    cli.poll = poll
+
+
+async def _run_second(cli: CliProcess) -> Outcome | None:
+    """Its `run` asks the model before MCP servers have connected. Its `acp` waits, and has a private server."""
+    env = configure(cli)[1]
+    config = {name: value for name, value in json.loads(env["OPENCODE_CONFIG_CONTENT"]).items() if name != "mcp"}
+    cli.program = replace(cli.program, reports_late=False)
+    _watch_database(cli)
+    return await acp.run_session(cli, (["acp"], env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}))
+
+
+async def _run_first(cli: CliProcess) -> Outcome | None:
     arguments, env = configure(cli)
     arguments += ["--format=json", "--title=crew", "--agent=crew", f"--dir={cli.folder}"]
     arguments += [f"--file={path}" for path in cli.media]
@@ -102,10 +159,8 @@ async def run_session(cli: CliProcess) -> Outcome | None:
                 cli.text.add(text, whole=True)
             case {"type": "tool_use", "part": {"tool": name}}:
                 cli.saw_call(dig(event, "part", "state", "input", "tool") or name, crews=name.startswith("crew_"))
-            case {"type": "step_finish", "part": {"tokens": tokens} as step}:
-                cached, written = tokens["cache"]["read"], tokens["cache"]["write"]
-                counts = tokens["input"] + cached + written, cached, tokens["output"] + tokens["reasoning"]
-                cli.meter.record(None, *counts, written=written, cost=step.get("cost") or None)
+            case {"type": "step_finish", "part": {"tokens": _} as step}:
+                _record_usage(cli, step)
                 outcome = Outcome(cli.text.answer) if step["reason"] == "stop" else None
                 if step["reason"] == "length":
                     outcome = failed("agent", "The reply hit the limit on output tokens.")
@@ -122,6 +177,7 @@ PROGRAM = CliProgram(
     folders,
     package="opencode-ai",
     login="opencode auth login",
+    tried=("1.19", "2.2"),
     variables=("OPENCODE_*",),
     keys=("*_API_KEY",),
     configure=configure,

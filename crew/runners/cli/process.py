@@ -47,8 +47,12 @@ class CliProgram:
     signed_in: Callable[[Env], Billing | None]
     folders: Callable[[Env], list[Path]]
     """Its sign-in and its state: all that it may write."""
+    executable: str = ""
+    """If that is not the provider's name."""
     package: str = ""
     login: str = ""
+    tried: Sequence[str] = ()
+    """The releases that the tests drive, as major.minor."""
     variables: Sequence[str] = ()
     """Patterns for the variables that it gets from the user."""
     keys: Sequence[str] = ()
@@ -67,6 +71,8 @@ class CliProgram:
     """Whether its sign-in is in the desktop's keyring, which is the keychain on a Mac."""
     pdf_results: bool = True
     """Whether it shows its model a PDF that a tool returns."""
+    image_results: bool = True
+    """Whether it is known to show its model an image that a tool returns."""
     ends_itself: bool = False
     """It stops at a tool result that is marked as the last."""
     reports_late: bool = False
@@ -114,6 +120,8 @@ class CliProcess:
         self.refused_calls: list[str] = []
         """The tools of its own that the model has called, and been refused, since it last used one of crew's."""
         self.on_log: Callable[[str], None] = lambda line: None
+        self.poll: Callable[[], None] = lambda: None
+        """Reads a session that is not kept in a file of lines."""
         self.pending_failure: tuple[float, Outcome] | None = None
         self._started = self.active_at = time.monotonic()
         self._has_output = False
@@ -157,6 +165,7 @@ class CliProcess:
 
     def tools_connected(self) -> None:
         self.has_tools = True
+        self._set_up.set()
 
     def saw_call(self, tool: str, *, crews: bool) -> None:
         """A call as the CLI's stream tells of it. The stream may be behind the calls that reach crew."""
@@ -185,6 +194,7 @@ class CliProcess:
             tailed.new_lines()
 
     def read_session_files(self) -> None:
+        self.poll()
         for tailed in self._tailed:
             for line in tailed.new_lines():
                 self.active_at = time.monotonic()
@@ -258,6 +268,16 @@ class CliProcess:
         await child.end()
         await self._logging
         self.read_session_files()
+
+    async def supports(self, command: Sequence[str], option: str) -> bool:
+        """Whether the help of one of its commands names this option. What it last logged is kept."""
+        logged = self._log
+        child = await self.start([*command, "--help"], {})
+        child.stdin.close()
+        found = option.encode() in await child.stdout.read()
+        await self._logging
+        self._log = b"" if found else logged
+        return found
 
     async def events(self, arguments: Sequence[str], env: Mapping[str, str], stdin: str) -> AsyncIterator[Record]:
         """Runs it, and yields each JSON line that it prints."""

@@ -18,7 +18,7 @@ from crew.runners.routing.endpoints import api_route
 
 NO_PROVIDER = (
     "No model provider was found. Do one of these:\n"
-    "  - sign in to a coding CLI: claude, codex, gemini or opencode\n"
+    "  - sign in to a coding CLI: claude, codex, copilot or opencode\n"
     "  - export ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY\n"
     "    or OPENROUTER_API_KEY\n"
     "  - name a local model: --model ollama/NAME\n"

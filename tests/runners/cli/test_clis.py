@@ -61,6 +61,16 @@ def test_success_from_a_cli_that_never_connected_to_crews_tools_is_a_failure(rep
     assert "never connected to crew's tools" in attempt_with(repo, result("'Done.'"), tools=tools).error
 
 
+@pytest.mark.needs("bwrap")
+@pytest.mark.parametrize(
+    ("model", "program", "said"),
+    [("cursor", "cursor-agent", "--approve-mcps acp mcp.json"), ("antigravity", "agy_acp_server.par", "--uid=")],
+)
+def test_a_cli_that_does_not_install_from_npm_is_started_as_an_acp_server(repo, model, program, said):
+    stand_ins(program, text='#!/bin/sh\nread request; echo "$@" $(ls .cursor 2>/dev/null) >&2\n')
+    assert attempt(repo, model=model).error.endswith(said)
+
+
 def test_a_line_of_5_mb_is_read_while_stderr_floods_and_stdin_is_closed(repo):
     flood = "sys.stdin.read(); print('Warning'); sys.stderr.write('noise\\n' * 300_000 + 'x' * 3_000_000)\n"
     assert len(attempt_with(repo, flood + result("'word ' * 1_000_000")).text) >= 4_999_999
@@ -179,7 +189,7 @@ def test_a_default_model_that_the_plan_lacks_gives_way_to_the_clis_own(kind, rep
 def test_a_conversation_goes_on_from_its_transcript_if_the_cli_has_lost_the_session(kind, repo, home):
     async def scene(desk):
         await desk.turn("The word is plum.")
-        for sessions in (".claude/projects", ".codex/sessions", ".gemini/tmp", ".local/share/opencode"):
+        for sessions in (".claude/projects", ".codex/sessions", ".gemini/tmp", ".local/share/opencode", ".copilot"):
             shutil.rmtree(home / sessions, ignore_errors=True)
         outcome = await desk.turn("Which word?", "two")
         assert (outcome.error, outcome.text) == (None, "Noted.")
@@ -228,7 +238,7 @@ def test_another_acp_agent_works_through_crews_tools_and_its_own_cannot_reach_th
     play(kind, repo, script, scene, provider=provider)
 
 
-@pytest.mark.parametrize("kind", [runner(kind) for kind in ("claude", "codex", "gemini", "opencode")])
+@pytest.mark.parametrize("kind", [runner(kind) for kind in ("claude", "codex", "gemini", "opencode", "copilot")])
 def test_a_reply_that_outgrows_the_output_limit_is_not_paid_for_again_and_again(kind, repo):
     async def scene(desk):
         assert (await desk.turn()).error_kind == "agent"
