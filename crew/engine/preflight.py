@@ -33,6 +33,7 @@ async def preflight(run: Run, roles: Iterable[Task], *, writes: bool, only_tasks
     # `Run.guard` knows of no billed route until one has been paid.
     if run.settings.budget.usd == 0 and any(all(route.billing == "api" for route in chain) for chain in chains):
         raise Stop("The budget is $0, and the model is billed. To go on, give `crew resume` a larger --budget.")
+    asyncio.get_running_loop().run_in_executor(None, router.warm, [chain[0] for chain in chains])
     can_ask = run.attended and not run.request.no_input
     if writes and not away and run.settings.permissions.shell == "auto" and not can_ask and not sandbox.available():
         raise Refused(
@@ -42,7 +43,6 @@ async def preflight(run: Run, roles: Iterable[Task], *, writes: bool, only_tasks
     for warning in [*warnings, *(await run.repo.warnings() if writes else [])]:
         if NO_PRICE not in warning or not _said_before(run, warning):
             run.warn(warning)
-    asyncio.get_running_loop().run_in_executor(None, router.warm, [chain[0] for chain in chains])
     confines = not away and run.settings.permissions.shell != "allow" and sandbox.available()
     if confines and (problem := await trial.problem(run.settings)):
         raise Refused(problem)
