@@ -1,5 +1,20 @@
 """What the project demo's team writes. The store and `find` each have a fault, for a teammate and QA to catch."""
 
+_PRINTS = """\
+import contextlib
+import io
+
+import tests
+from jot import {command}, store
+
+
+class Command(tests.Case):
+    def test_what_it_prints(self):
+        store.add("Milk")
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            {command}.run({words})
+        self.assertEqual(printed.getvalue(), "{output}\\n")
+"""
 FILES = {
     "README.md": "# Jot\n\n    python -m jot add Buy milk\n    python -m jot list\n",
     "jot/__init__.py": '"""A tiny notebook."""\n',
@@ -96,6 +111,20 @@ class Store(tests.Case):
         store.add("Milk")
         self.assertEqual(store.load(), ["Milk"])
 """,
+    "tests/test_commands.py": """\
+import subprocess
+import sys
+
+import tests
+
+
+class Commands(tests.Case):
+    def test_a_note_that_is_added_is_listed(self):
+        subprocess.run([sys.executable, "-m", "jot", "add", "Milk"], check=True)
+        self.assertEqual(subprocess.check_output([sys.executable, "-m", "jot", "list"]), b"Milk\\n")
+""",
+    "tests/test_find.py": _PRINTS.format(command="find", words=["Milk"], output="Milk"),
+    "tests/test_count.py": _PRINTS.format(command="count", words=[], output="1"),
     "tests/test_serve.py": """\
 import tests
 from jot import serve, store

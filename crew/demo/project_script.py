@@ -145,7 +145,7 @@ def build_script(python: str, pace: float) -> Script:
                 "`store.load` and `store.add` work.",
             ],
             prompts["commands"]: [
-                _write("jot/__main__.py", "jot/add.py", "jot/list.py", "README.md"),
+                _write("jot/__main__.py", "jot/add.py", "jot/list.py", "tests/test_commands.py", "README.md"),
                 "`jot add` and `jot list` work.",
             ],
             prompts["page"]: [
@@ -153,12 +153,12 @@ def build_script(python: str, pace: float) -> Script:
                 call("report_bug", to="backend", text=bug),
                 "`jot serve` shows the notes, escaped.",
             ],
-            prompts["find"]: [_write("jot/find.py"), "`jot find` works."],
+            prompts["find"]: [_write("jot/find.py", "tests/test_find.py"), "`jot find` works."],
             prompts["markdown"]: [
                 _write("jot/export.py"),
                 call("handoff", note="jot/export.py is written. Its test is still to write."),
             ],
-            prompts["counter"]: [_write("jot/count.py"), "`jot count` works."],
+            prompts["counter"]: [_write("jot/count.py", "tests/test_count.py"), "`jot count` works."],
         }
     )
     return paced(parts, pace)

@@ -24,7 +24,16 @@ COMMANDS = {
     "t6": "mkdir -p many; for n in $(seq 400); do echo $n > many/$n; done",
     "t9": "sed -i s/Hello/Goodbye/ app.py",
 }
-MOMENTS = ["task_moved", "tool_called", "tool_returned", "work/", "merging", "check_started", "landed", "task_ended"]
+MOMENTS = [
+    "task_moved",
+    "tool_called",
+    "tool_returned",
+    "turn_ended",
+    "merging",
+    "check_started",
+    "landed",
+    "task_ended",
+]
 APPLYING = ["applying/", '"changed"', "delivered"]
 
 
@@ -66,7 +75,7 @@ def reach(process, log, marker, count):
 @pytest.mark.timeout(300 + KILLS * 30)
 def test_a_run_that_is_killed_anywhere_ends_as_if_it_never_was(crew, model, home, tmp_path):
     server, chance, kills = model(script), random.Random(7), Counter()
-    start = ("team", "run", plan_file(tmp_path / "project", *TASKS, checks=["test -e app.py"]))
+    start = ("team", "run", plan_file(tmp_path / "project", *TASKS, checks=["grep -q greet app.py"]))
     plain = new_project(tmp_path / "plain")
     assert crew(*start, cwd=plain).code == 0
     expected = files(plain)

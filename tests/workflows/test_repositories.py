@@ -66,12 +66,12 @@ def test_agents_see_an_unpushed_branch_with_its_edits_and_the_runs_branch_holds_
     assert git(repo, "rev-parse", "HEAD", f"{report['branch']}^").split() == [head, head]
 
 
-def test_a_flaky_check_is_reported_and_no_task_is_blamed(crew, repo, model):
+def test_a_check_that_failed_only_once_is_cleared_after_its_author_has_looked(crew, repo, model):
     """The package cache is the one folder that lasts from a check's first try to its second."""
     model(writer)
     check = 'test ! -e a.txt || test -e "$XDG_CACHE_HOME/seen" || { mkdir -p "$XDG_CACHE_HOME/seen"; exit 1; }'
     report = done(crew("team", "run", plan_file(repo, "a", checks=check), "--json"))
-    assert report["verified"] and report["tasks"][0]["attempts"] == 1
+    assert report["verified"] and report["tasks"][0]["attempts"] == 2
     assert warned(report, "flaky")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crew.engine.jobs import MergeRejection
 from crew.engine.run import Run
-from crew.engine.verify.accept import Candidate, check, is_verified
+from crew.engine.verify.accept import UNAPPROVED, Candidate, check, is_verified
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.text import clip, headline, listed
@@ -116,7 +116,12 @@ async def report(run: Run, candidate: Candidate, since: str | None = None) -> No
     files = list(await run.repo.changed(base, candidate.tip))
     result = ev.Delivered(base, candidate.tip, files, candidate.applied and bool(files), False, candidate.branch)
     if verdict:
-        verified = is_verified(verdict) and not candidate.builds_on_unapproved and not candidate.gone
+        judged = await run.repo.changed(candidate.base, candidate.tip) if candidate.earlier else {}
+        left = {path for each in candidate.earlier for path in each.unchecked if path in files and path not in judged}
+        verdict = replace(verdict, unchecked=sorted({*verdict.unchecked, *left}))
+        # The user may have let an earlier result through that had lost tests.
+        let_through = any(UNAPPROVED in each.findings for each in candidate.earlier)
+        verified = is_verified(verdict) and not let_through and not candidate.gone
         found = {name: getattr(verdict, name) for name in ("accepted", "checks", "tests", "evidence", "unchecked")}
         result = replace(result, verified=verified, **found)
     run.emit(result)

@@ -44,8 +44,8 @@ class Candidate:
     """It goes to the agent that started it, and is not the run's own result."""
     applied: bool = False
     branch: str | None = None
-    builds_on_unapproved: bool = False
-    """The user let an earlier result of the run through, though it had lost tests."""
+    earlier: list[Verdict] = field(default_factory=list)
+    """Those of the run's results that it builds on, as a project's phase does."""
     gone: list[str] = field(default_factory=list)
     """Files that the run changed in place, and that somebody has changed back."""
     prompts: list[str] = field(default_factory=list)

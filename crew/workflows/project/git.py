@@ -6,7 +6,6 @@ from crew.engine.delivery.deliver import FailsAsApplied, deliver
 from crew.engine.jobs import MergeRejection
 from crew.engine.run import Run
 from crew.engine.scheduling.plan_run import PlanRun
-from crew.engine.verify.accept import UNAPPROVED
 from crew.errors import CrewError
 from crew.journal import events as ev
 from crew.text import headline
@@ -82,7 +81,7 @@ async def land(store: Store, plan: PlanRun, phase: Phase) -> None:
     # The user may have waived the step that would have brought this verdict back.
     candidate.verdict = candidate.verdict or verdicts.get(await run.repo.tree_of(tip))
     earlier = [verdicts.get(await run.repo.tree_of(landing.tip)) for landing in project.landings]
-    candidate.builds_on_unapproved = any(verdict and UNAPPROVED in verdict.findings for verdict in earlier)
+    candidate.earlier = [verdict for verdict in earlier if verdict]
     candidate.branch, failed = project.branch, False
     try:
         await deliver(run, candidate, since=project.landings[0].base if project.landings else base)

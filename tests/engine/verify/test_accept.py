@@ -235,3 +235,11 @@ def test_crew_check_needs_no_model_and_leaves_no_run(crew, repo):
     result = crew("check", "--check", PYTEST)
     assert result.code == 0 and "(2 passed)" in result.err, result
     assert "no runs" in crew("diff").err and not git(repo, "status", "--short")
+
+
+@slow
+def test_a_later_phase_does_not_verify_what_an_earlier_one_left_unchecked(crew, repo, model):
+    planned = project.plan(project.phase("one"), project.phase("two"))
+    model(project.small(planned, **{"Make one.": [write("one.py", "ONE = 1\n"), "Made."]}), project=project.UNATTENDED)
+    report = project.Customer(crew, repo).run("start", "--brief", "Files.", code=0)
+    assert (report["verified"], report["unchecked"]) == (False, ["one.py"])

@@ -7,6 +7,7 @@ import urllib.request
 
 import pytest
 
+from crew import paths
 from crew.demo import project_script
 from crew.journal.store import Journal
 from crew.workspace import sandbox
@@ -52,7 +53,8 @@ def test_three_phases_from_interview_to_retrospective(crew, model, folder):
         ("frontend", "backend", True),
     ]
     assert all(text in prompts("Write the serve")[0] for text in ("Escape them", "No tracebacks.", "# Contracts"))
-    assert {r.agent for r in server.requests if "frontend-ui-ux" in r.system and len(r.system) > 3500} == {"frontend"}
+    skill = (paths.builtin("skills") / "frontend-ui-ux/SKILL.md").read_text().strip().splitlines()[-1]
+    assert {request.agent for request in server.requests if skill in request.system} == {"frontend"}
 
     try:
         url = you("app-start", code=0)["app"]["url"]
@@ -70,7 +72,11 @@ def test_three_phases_from_interview_to_retrospective(crew, model, folder):
     assert [len(each["failures"]) for each in built["phases"][1]["qa"]] == [1, 0]
     assert "Its test is still to write" in prompts("<handoff_note>")[0]
     review = you("review-phase", phase="search", code=0)["review"]
-    assert review["files"] == ["jot/find.py"] and "note.lower()" in review["diff"] and review["qa"]["manual_steps"]
+    assert (
+        review["files"] == ["jot/find.py", "tests/test_find.py"]
+        and "note.lower()" in review["diff"]
+        and review["qa"]["manual_steps"]
+    )
     assert git(folder, "tag").split() == [f"crew/project/{name}" for name in sorted(BUILT)]
     assert "letter case" in crew("memory", "list", "--user").out
 
